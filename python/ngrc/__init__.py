@@ -1,0 +1,62 @@
+"""Next-generation reservoir computing: delays, monomials, a ridge readout and a forecast."""
+
+from ngrc import datasets, layers, metrics, utils
+from ngrc._core import VERSION as __version__
+from ngrc._layer import Symbol, reservoir_input
+from ngrc._runtime import get_num_threads, instruction_set, set_num_threads
+from ngrc._store import load
+from ngrc.datasets import lorenz
+from ngrc.errors import DivergenceError, NotFittedError
+from ngrc.layers import (
+    Add,
+    CGReadoutLayer,
+    Concatenate,
+    Cos,
+    ESNLayer,
+    NGReservoir,
+    NGReservoirLayer,
+    Power,
+    Select,
+    Sin,
+    Standardize,
+)
+from ngrc.metrics import nrmse, r2, rmse, valid_prediction_time
+from ngrc.model import ESNModel, ESNTrainer
+from ngrc.utils import denormalize_data, normalize_data, prepare_esn_data
+
+__all__ = [
+    "Add",
+    "CGReadoutLayer",
+    "Concatenate",
+    "Cos",
+    "DivergenceError",
+    "ESNLayer",
+    "ESNModel",
+    "ESNTrainer",
+    "NGReservoir",
+    "NGReservoirLayer",
+    "NotFittedError",
+    "Power",
+    "Select",
+    "Sin",
+    "Standardize",
+    "Symbol",
+    "__version__",
+    "datasets",
+    "denormalize_data",
+    "get_num_threads",
+    "instruction_set",
+    "layers",
+    "load",
+    "lorenz",
+    "metrics",
+    "normalize_data",
+    "nrmse",
+    "prepare_esn_data",
+    "r2",
+    "reservoir_input",
+    "rmse",
+    "set_num_threads",
+    "utils",
+    "valid_prediction_time",
+]

@@ -1,0 +1,90 @@
+"""The one place where users' data becomes arrays that the native module can read."""
+
+from __future__ import annotations
+
+import numbers
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    Array = NDArray[np.float64]
+
+_READ_IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def as_numbers(data: Any, name: str) -> Array:
+    """An aligned float64 or float32 array, copied only if it is neither. Masked values become NaN."""
+    if type(data) is np.ndarray and data.dtype in _READ_IN_PLACE and data.flags.aligned:
+        return data
+    if getattr(data, "requires_grad", False) is True:
+        raise TypeError(
+            f"{name} is a tensor that needs gradients, which numpy cannot carry; "
+            "use ngrc.torch.NGReservoir, or pass tensor.detach()"
+        )
+    try:
+        array = np.asanyarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array; give every row the same channels") from error
+    if array.dtype.kind not in "biuf":
+        stray = (value for value in array.flat if array.dtype != object or not isinstance(value, numbers.Real))
+        for value in stray:
+            raise TypeError(f"{name} must hold real numbers, but it holds {value!r}; convert or drop that column")
+    if hasattr(array, "mask"):
+        array = np.ma.filled(array.astype(np.float64), np.nan)
+    return np.require(array, array.dtype if array.dtype in _READ_IN_PLACE else np.float64, "AE")
+
+
+def as_float64(data: Any, name: str) -> Array:
+    return as_numbers(data, name).astype(np.float64, copy=False)
+
+
+def _holds_arrays(data: Any) -> bool:
+    return isinstance(data, (list, tuple)) and len(data) > 0 and len(getattr(data[0], "shape", ())) > 0
+
+
+def as_batch(data: Any, name: str) -> tuple[Array, int]:
+    """Data shaped ``(batch, time, channels)``, and the number of axes that it came with."""
+    if _holds_arrays(data):
+        series = _each_series(data, name)
+        if len({array.shape for array in series}) > 1:
+            raise ValueError(
+                f"the series in {name} differ in shape; only fitting takes unequal lengths, "
+                "so cut them to one length or pass them one at a time"
+            )
+        return np.concatenate(series), 3
+    array = as_numbers(data, name)
+    if array.ndim == 3:
+        return array, 3
+    if array.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} has shape {array.shape}; pass (time,), (time, channels) or (batch, time, channels)"
+        )
+    return array[None] if array.ndim == 2 else array[None, :, None], array.ndim
+
+
+def as_series(data: Any, name: str) -> Array | list[Array]:
+    """Like :func:`as_batch`, but a list may hold series of any lengths."""
+    return _each_series(data, name) if _holds_arrays(data) else as_batch(data, name)[0]
+
+
+def _each_series(data: Any, name: str) -> list[Array]:
+    series = [as_numbers(item, f"{name}[{index}]") for index, item in enumerate(data)]
+    for array in series:
+        if array.ndim == 1:
+            raise ValueError(
+                f"{name} is a list of 1-D arrays, which could be rows or series; pass np.stack({name}) "
+                f"for the rows of one series, or [x[:, None] for x in {name}] for series of one channel"
+            )
+        if array.ndim != 2:
+            raise ValueError(f"each series in {name} must be (time, channels), but one has shape {array.shape}")
+    return [array[None] for array in series]
+
+
+def with_axes(batch: Array, axes: int) -> Array:
+    """A result with as many axes as its input had, as far as it has only one series and one column."""
+    if axes == 3 or len(batch) > 1:
+        return batch
+    return batch[0, :, 0] if axes == 1 and batch.shape[2] == 1 else batch[0]

@@ -1,0 +1,25 @@
+"""Opening model files."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ngrc import _core
+from ngrc.model import ESNModel
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Open a model that ``save`` wrote, from Python or from Rust. Loading runs no code.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, foreign or newer. The message says which.
+    """
+    native, states = _core.load(os.fspath(path))
+    if not isinstance(native, _core.Model):
+        raise ValueError(f"{os.fspath(path)} holds one layer, not a model")
+    model = ESNModel.__new__(ESNModel)
+    model._open(native, states)
+    return model

@@ -1,0 +1,81 @@
+//! The range and mean of each channel, found in one vectorised pass that also rejects NaN and infinity.
+
+use crate::error::{Result, require};
+use crate::kernels::vectorized;
+use crate::series::{Batch, Runs};
+use crate::work;
+
+/// Values that one thread takes at a time.
+const LEAF: usize = 1 << 19;
+
+/// Rows summed side by side, which keeps every vector full whatever the number of channels.
+const STRIPE: usize = 16;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Extent {
+    pub min: Vec<f64>,
+    pub max: Vec<f64>,
+    pub mean: Vec<f64>,
+}
+
+impl Extent {
+    /// The extent of `runs` of a batch whose shape has been checked.
+    pub fn of(batch: &Batch, runs: &Runs, name: &dyn std::fmt::Display) -> Result<Self> {
+        let (channels, share) = (batch.0[0].channels(), 1.0 / runs.rows() as f64);
+        let scan = |stretch| {
+            let width = channels * STRIPE;
+            let mut stripes = Self::empty(width);
+            let mut staged = Vec::new();
+            for run in runs.within(stretch) {
+                let series = batch.0[run.series].slice(run.rows);
+                let flat = series.flat().unwrap_or_else(|| {
+                    staged.resize(series.rows() * channels, 0.0);
+                    series.for_each(|i, value| staged[i] = value);
+                    &staged
+                });
+                vectorized!(|_simd| {
+                    for chunk in flat.chunks(width) {
+                        include([&mut stripes.min, &mut stripes.max, &mut stripes.mean], [chunk; 3], share);
+                    }
+                });
+            }
+            let mut extent = Self::empty(channels);
+            (0..width).step_by(channels).for_each(|at| extent.merge(&stripes, at));
+            Ok(extent)
+        };
+        let merge = |mut left: Self, right: Self| {
+            left.merge(&right, 0);
+            Ok(left)
+        };
+        let extent = work::reduce(0..runs.rows(), LEAF / channels, &scan, &merge)?;
+        if !extent.mean.iter().all(|mean| mean.is_finite()) {
+            batch.check_finite(name, usize::MAX)?;
+        }
+        require!(extent.sizes().all(|size| size < 1e300), "{name} holds values too large to compute with; rescale it");
+        Ok(extent)
+    }
+
+    fn empty(width: usize) -> Self {
+        Self { min: vec![f64::INFINITY; width], max: vec![f64::NEG_INFINITY; width], mean: vec![0.0; width] }
+    }
+
+    fn merge(&mut self, other: &Self, at: usize) {
+        include(
+            [&mut self.min, &mut self.max, &mut self.mean],
+            [&other.min[at..], &other.max[at..], &other.mean[at..]],
+            1.0,
+        );
+    }
+
+    /// The largest magnitude in each channel.
+    pub fn sizes(&self) -> impl Iterator<Item = f64> + '_ {
+        self.min.iter().zip(&self.max).map(|(min, max)| min.abs().max(max.abs()))
+    }
+}
+
+#[inline(always)]
+fn include([min, max, mean]: [&mut [f64]; 3], [low, high, part]: [&[f64]; 3], share: f64) {
+    min.iter_mut().zip(low).for_each(|(min, &low)| *min = if low < *min { low } else { *min });
+    max.iter_mut().zip(high).for_each(|(max, &high)| *max = if high > *max { high } else { *max });
+    mean.iter_mut().zip(part).for_each(|(mean, part)| *mean += share * part);
+}

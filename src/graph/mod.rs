@@ -1,0 +1,31 @@
+//! Models as graphs of layers: wiring, training, running and forecasting.
+//!
+//! A graph compiles to a [`program`](program::Program) of operations on rows of lanes. To train, and
+//! to run a long series, the lanes are times. To forecast, they are series.
+
+mod compile;
+mod echo;
+mod layer;
+mod model;
+mod program;
+mod readout;
+mod regression;
+mod rollout;
+mod run;
+mod samples;
+mod standardize;
+mod stream;
+mod train;
+mod walk;
+
+pub use echo::{EchoBuilder, EchoReservoir};
+pub use layer::Layer;
+pub use model::{Graph, Model, Symbol};
+#[cfg(feature = "python")]
+pub(crate) use model::{Node, Wiring};
+pub use readout::Readout;
+pub use rollout::{OnDivergence, Rollout};
+pub use run::State;
+pub use standardize::Standardize;
+pub use stream::Stream;
+pub use train::Training;

@@ -1,0 +1,217 @@
+//! A compiled graph, and the machine that steps it over `N` lanes.
+
+use std::sync::Arc;
+
+use super::EchoReservoir;
+use crate::error::Result;
+use crate::kernels::polynomial::Polynomial;
+use crate::kernels::rows::expand;
+use crate::kernels::{Aligned, Isa, Quad, zeroed};
+use crate::memory;
+use crate::monomials::Monomials;
+
+/// Rows that the caller fills from one of the inputs, `lag` steps back.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Load {
+    pub input: usize,
+    pub lag: usize,
+    pub to: usize,
+}
+
+/// A ring of the latest `rows × width` values. Its length is a power of two, so a mask wraps it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ring {
+    pub start: usize,
+    pub mask: usize,
+    pub rows: usize,
+    pub width: usize,
+}
+
+impl Ring {
+    /// The cell that is `back` values before the row that step `clock` writes.
+    #[inline(always)]
+    fn cell(&self, clock: usize, back: usize) -> usize {
+        self.start + (clock.wrapping_mul(self.width).wrapping_sub(back) & self.mask)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Function {
+    Copy,
+    /// `(x - shift) * scale`.
+    Affine {
+        shift: f64,
+        scale: f64,
+    },
+    Power(f64),
+    Sin,
+    Cos,
+}
+
+/// Reads earlier rows, and writes the rows from its own start on.
+#[derive(Debug)]
+pub(crate) enum Op {
+    /// Gives the values that are each of `back` behind, and then records the rows `from`.
+    Delay {
+        ring: Ring,
+        from: Vec<usize>,
+        back: Vec<usize>,
+    },
+    Polynomial {
+        polynomial: Polynomial,
+        from: usize,
+    },
+    Add(Vec<[usize; 2]>),
+    Map(Vec<(usize, Function)>),
+    Expand {
+        monomials: Arc<Monomials>,
+        variables: Vec<usize>,
+    },
+    /// Its rows are the reservoir's state, and then as many of scratch space.
+    Echo {
+        reservoir: Box<EchoReservoir>,
+        from: usize,
+    },
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Program {
+    pub loads: Vec<Load>,
+    /// Each with the first row that it writes.
+    pub ops: Vec<(usize, Op)>,
+    pub rows: usize,
+    pub ring_cells: usize,
+    /// The rows of every output, one after another.
+    pub outputs: Vec<usize>,
+}
+
+impl Program {
+    /// About the multiply-adds that a step of one lane takes, with moves counted as several.
+    pub fn cost(&self) -> usize {
+        let of = |(_, op): &(usize, Op)| match op {
+            Op::Polynomial { polynomial, .. } => polynomial.cost(),
+            Op::Echo { reservoir, .. } => 3 * reservoir.cost(),
+            _ => 0,
+        };
+        8 * (self.rows + self.outputs.len()) + self.ops.iter().map(of).sum::<usize>()
+    }
+
+    fn scratch(&self, lanes: usize) -> usize {
+        self.ops
+            .iter()
+            .map(|(_, op)| if let Op::Polynomial { polynomial, .. } = op { polynomial.scratch(lanes) } else { 0 })
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// The values that a machine of so many lanes holds.
+    pub fn footprint(&self, lanes: usize) -> f64 {
+        (self.rows + self.ring_cells) as f64 * lanes as f64 + 4.0 * self.scratch(lanes) as f64
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Machine<const N: usize> {
+    pub rows: Aligned<[f64; N]>,
+    rings: Aligned<[f64; N]>,
+    scratch: Aligned<Quad>,
+    clock: usize,
+}
+
+impl<const N: usize> Machine<N> {
+    pub fn new(program: &Program) -> Result<Self> {
+        memory::afford(program.footprint(N), || {
+            format!("running {} columns with {} delayed values", program.rows, program.ring_cells)
+        })?;
+        Ok(Self {
+            rows: zeroed(program.rows),
+            rings: zeroed(program.ring_cells),
+            scratch: zeroed(program.scratch(N)),
+            clock: 0,
+        })
+    }
+
+    /// Visits what the machine remembers, layer by layer and oldest first, with each value's position.
+    pub fn visit_state(&mut self, program: &Program, mut visit: impl FnMut(usize, &mut [f64; N])) {
+        let mut position = 0..;
+        for (to, op) in &program.ops {
+            match op {
+                Op::Delay { ring, .. } => {
+                    let cells = (1..=ring.rows * ring.width).rev().map(|back| ring.cell(self.clock, back));
+                    cells.zip(&mut position).for_each(|(cell, at)| visit(at, &mut self.rings[cell]));
+                }
+                Op::Echo { reservoir, .. } => {
+                    self.rows[*to..][..reservoir.units()]
+                        .iter_mut()
+                        .zip(&mut position)
+                        .for_each(|(row, at)| visit(at, row));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Runs every operation once, on inputs that are already loaded.
+    #[inline(always)]
+    pub fn step<S: Isa>(&mut self, simd: S, program: &Program) {
+        for (to, op) in &program.ops {
+            let (rows, out) = self.rows.split_at_mut(*to);
+            match op {
+                Op::Delay { ring, from, back } => {
+                    for (out, &back) in out.iter_mut().zip(back) {
+                        *out = self.rings[ring.cell(self.clock, back)];
+                    }
+                    for (channel, &row) in from.iter().enumerate() {
+                        self.rings[ring.cell(self.clock, channel.wrapping_neg())] = rows[row];
+                    }
+                }
+                Op::Polynomial { polynomial, from } => {
+                    polynomial.evaluate(simd, &rows[*from..], out, &mut self.scratch)
+                }
+                Op::Add(pairs) => {
+                    for (out, &[a, b]) in out.iter_mut().zip(pairs) {
+                        for lane in 0..N {
+                            out[lane] = rows[a][lane] + rows[b][lane];
+                        }
+                    }
+                }
+                Op::Map(functions) => {
+                    for (out, &(row, function)) in out.iter_mut().zip(functions) {
+                        match function {
+                            Function::Copy => *out = rows[row],
+                            Function::Affine { shift, scale } => {
+                                for lane in 0..N {
+                                    out[lane] = (rows[row][lane] - shift) * scale;
+                                }
+                            }
+                            _ => apply(function, &rows[row], out),
+                        }
+                    }
+                }
+                Op::Expand { monomials, variables } => {
+                    out[0] = [1.0; N];
+                    expand(simd, monomials, rows, variables, out, N);
+                }
+                Op::Echo { reservoir, from } => {
+                    let (state, sums) = out[..2 * reservoir.units()].split_at_mut(reservoir.units());
+                    reservoir.step(&rows[*from..], state, sums);
+                }
+            }
+        }
+        self.clock = self.clock.wrapping_add(1);
+    }
+}
+
+/// The functions that call the maths library, kept out of the stepping loop.
+#[inline(never)]
+fn apply(function: Function, values: &[f64], out: &mut [f64]) {
+    let pairs = out.iter_mut().zip(values);
+    match function {
+        Function::Power(2.0) => pairs.for_each(|(out, x)| *out = x * x),
+        Function::Power(3.0) => pairs.for_each(|(out, x)| *out = x * x * x),
+        Function::Power(exponent) => pairs.for_each(|(out, x)| *out = x.powf(exponent)),
+        Function::Sin => pairs.for_each(|(out, x)| *out = x.sin()),
+        Function::Cos => pairs.for_each(|(out, x)| *out = x.cos()),
+        Function::Copy | Function::Affine { .. } => unreachable!("these are inlined in the step"),
+    }
+}

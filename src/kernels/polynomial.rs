@@ -1,0 +1,215 @@
+//! Evaluates a readout of monomials in nested (Horner) form, with no feature vector.
+//!
+//! Each monomial `m` below the top degree gets the value `t[m] = c[m] + Σ x[v] t[m·v]`, over the
+//! variables `v` from its last on, and the answer is `t[1]`. The sum runs from the last variable down,
+//! so the newest taps come last and the next forecast step can start early.
+//!
+//! Within a degree, monomials are stored by their last variable. Neighbours then have neighbouring
+//! children, and several are summed side by side. For one series a vector holds four outputs. For many
+//! it holds one output of several series. Both do the same operations in the same order, so a series
+//! gets the same bits either way.
+
+use super::{Aligned, Isa, Quad, vectorized, zeroed};
+use crate::monomials::Monomials;
+
+/// Up to four adjacent quads whose monomials share a degree and a last variable.
+#[derive(Clone, Debug)]
+struct Group {
+    at: usize,
+    quads: usize,
+    last: usize,
+    /// The group's place within its degree, which is also its children's within their segments.
+    offset: usize,
+    /// Where the next degree's segments, from `last` on, are listed in `Polynomial::segments`.
+    segments: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Polynomial {
+    variables: usize,
+    outputs: usize,
+    coefficients: Aligned<Quad>,
+    /// For each degree from 1 and each variable, where the monomials that end in it start.
+    segments: Vec<usize>,
+    /// From the highest degree down.
+    groups: Vec<Group>,
+    /// How many of the groups have the coefficients of the top degree as their children.
+    top_groups: usize,
+    /// Quads below the top degree.
+    inner: usize,
+}
+
+impl Polynomial {
+    /// Each term is a monomial's index and its weight in each output. The degree is at least 1.
+    pub fn new<W: IntoIterator<Item = f64>>(
+        monomials: &Monomials,
+        outputs: usize,
+        terms: impl Iterator<Item = (usize, W)>,
+    ) -> Self {
+        let (variables, quads) = (monomials.variables, outputs.div_ceil(4));
+        let mut order = Vec::with_capacity(monomials.len());
+        order.push(0);
+        let (mut segments, mut groups, mut top_groups, mut start) = (Vec::new(), Vec::new(), 0, 0);
+        for _ in 0..monomials.degree {
+            let (end, lower_groups) = (order.len(), groups.len());
+            let mut taken = start;
+            for last in 0..variables {
+                let from = taken;
+                taken += order[from..end].partition_point(|&m| monomials.last(m) == last);
+                groups.extend((from * quads..taken * quads).step_by(4).map(|at| Group {
+                    at,
+                    quads: (taken * quads - at).min(4),
+                    last,
+                    offset: at - start * quads,
+                    segments: segments.len(),
+                }));
+                segments.push(order.len() * quads);
+                for parent in start..taken {
+                    order.push(monomials.child(order[parent], last));
+                }
+            }
+            (start, top_groups) = (end, groups.len() - lower_groups);
+        }
+        groups.reverse();
+        let mut place = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(i, &monomial)| place[monomial] = i * quads);
+        let mut coefficients = zeroed::<Quad>(order.len() * quads);
+        for (monomial, weights) in terms {
+            coefficients[place[monomial]..].as_flattened_mut().iter_mut().zip(weights).for_each(|(c, w)| *c += w);
+        }
+        Self { variables, outputs, coefficients, segments, groups, top_groups, inner: start * quads }
+    }
+
+    /// The multiply-adds in one evaluation.
+    pub fn cost(&self) -> usize {
+        4 * self.coefficients.len()
+    }
+
+    /// The quads of scratch space that an evaluation over `lanes` needs.
+    pub fn scratch(&self, lanes: usize) -> usize {
+        self.inner * lanes.min(32)
+    }
+
+    /// Evaluates at the variables `x`, for every lane.
+    #[inline(always)]
+    pub fn evaluate<S: Isa, const N: usize>(
+        &self,
+        simd: S,
+        x: &[[f64; N]],
+        out: &mut [[f64; N]],
+        scratch: &mut [Quad],
+    ) {
+        let (x, out) = (x[..self.variables].as_flattened(), out[..self.outputs].as_flattened_mut());
+        if N == 1 { self.alone(simd, x, out, scratch) } else { self.together(x, out, N, scratch) }
+    }
+
+    #[inline(always)]
+    fn alone<S: Isa>(&self, simd: S, x: &[f64], out: &mut [f64], values: &mut [Quad]) {
+        for (index, group) in self.groups.iter().enumerate() {
+            let top = index < self.top_groups;
+            match group.quads {
+                1 => self.sum_alone::<S, 1>(simd, group, top, x, values),
+                2 => self.sum_alone::<S, 2>(simd, group, top, x, values),
+                3 => self.sum_alone::<S, 3>(simd, group, top, x, values),
+                _ => self.sum_alone::<S, 4>(simd, group, top, x, values),
+            }
+        }
+        // Written so as not to become a call to memcpy, which would cost more than a small polynomial.
+        for (out, quad) in out.chunks_mut(4).zip(&*values) {
+            for i in 0..4 {
+                if let Some(out) = out.get_mut(i) {
+                    *out = quad[i];
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn sum_alone<S: Isa, const Q: usize>(&self, simd: S, group: &Group, top: bool, x: &[f64], values: &mut [Quad]) {
+        let (x, children) = (&x[group.last..], if top { &self.coefficients[..] } else { &*values });
+        let children = &children[group.offset..];
+        let mut sums = [[0.0; 4]; Q];
+        sums.copy_from_slice(&self.coefficients[group.at..][..Q]);
+        for (&x, &segment) in x.iter().zip(&self.segments[group.segments..][..x.len()]).rev() {
+            let children = &children[segment..segment + Q];
+            for q in 0..Q {
+                sums[q] = simd.scale_add(x, children[q], sums[q]);
+            }
+        }
+        values[group.at..][..Q].copy_from_slice(&sums);
+    }
+
+    fn together(&self, x: &[f64], out: &mut [f64], lanes: usize, scratch: &mut [Quad]) {
+        let scratch = scratch.as_flattened_mut();
+        vectorized!(|simd| match self.outputs {
+            1 => self.in_stripes::<_, 1>(simd, x, out, lanes, scratch),
+            2 => self.in_stripes::<_, 2>(simd, x, out, lanes, scratch),
+            3 => self.in_stripes::<_, 3>(simd, x, out, lanes, scratch),
+            _ => self.in_stripes::<_, 4>(simd, x, out, lanes, scratch),
+        })
+    }
+
+    /// Takes as many vectors of lanes at a time as leave the sums of `O` outputs in registers.
+    #[inline(always)]
+    fn in_stripes<S: Isa, const O: usize>(
+        &self,
+        simd: S,
+        x: &[f64],
+        out: &mut [f64],
+        lanes: usize,
+        scratch: &mut [f64],
+    ) {
+        let (x, out, scratch) = (S::as_simd_f64s(x).0, S::as_mut_simd_f64s(out).0, S::as_mut_simd_f64s(scratch).0);
+        let stride = lanes / S::F64_LANES;
+        if stride == 1 {
+            self.stripe::<S, O, 1>(simd, x, out, 1, 0, scratch);
+        } else if stride.is_multiple_of(4) && (S::REGISTER_COUNT >= 32 || O <= 2) {
+            for first in (0..stride).step_by(4) {
+                self.stripe::<S, O, 4>(simd, x, out, stride, first, scratch);
+            }
+        } else {
+            for first in (0..stride).step_by(2) {
+                self.stripe::<S, O, 2>(simd, x, out, stride, first, scratch);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn stripe<S: Isa, const O: usize, const U: usize>(
+        &self,
+        simd: S,
+        x: &[S::f64s],
+        out: &mut [S::f64s],
+        stride: usize,
+        first: usize,
+        scratch: &mut [S::f64s],
+    ) {
+        let values = scratch.as_chunks_mut::<U>().0.as_chunks_mut::<O>().0;
+        for (index, group) in self.groups.iter().enumerate() {
+            let segments = &self.segments[group.segments..][..self.variables - group.last];
+            for quad in 0..group.quads {
+                let mut sums = [[simd.splat_f64s(0.0); U]; O];
+                for o in 0..O {
+                    sums[o] = [simd.splat_f64s(self.coefficients[group.at + quad][o]); U];
+                }
+                for (v, segment) in segments.iter().enumerate().rev() {
+                    let (x, child) = (&x[(group.last + v) * stride + first..][..U], segment + group.offset + quad);
+                    for o in 0..O {
+                        let child = if index < self.top_groups {
+                            [simd.splat_f64s(self.coefficients[child][o]); U]
+                        } else {
+                            values[child][o]
+                        };
+                        for u in 0..U {
+                            sums[o][u] = simd.mul_add_f64s(x[u], child[u], sums[o][u]);
+                        }
+                    }
+                }
+                values[group.at + quad] = sums;
+            }
+        }
+        for (out, value) in out.chunks_exact_mut(stride).zip(values.as_flattened()) {
+            out[first..][..U].copy_from_slice(value);
+        }
+    }
+}

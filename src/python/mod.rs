@@ -1,0 +1,65 @@
+//! The private native module under the Python package. It only converts, and calls the crate.
+
+mod arrays;
+mod layer;
+mod model;
+mod runtime;
+
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+
+use crate::store::Contents;
+use crate::systems::Lorenz;
+use runtime::detached;
+
+#[pyfunction]
+fn lorenz(
+    py: Python<'_>,
+    rows: usize,
+    discard: usize,
+    dt: f64,
+    parameters: [f64; 3],
+    x0: [f64; 3],
+) -> PyResult<Bound<'_, PyAny>> {
+    let [sigma, rho, beta] = parameters;
+    Ok(detached(py, || Lorenz { dt, sigma, rho, beta, x0 }.sample(rows, discard))?.into_pyarray(py).into_any())
+}
+
+#[pyfunction]
+fn instruction_set() -> &'static str {
+    crate::instruction_set()
+}
+
+/// What a file holds, and the state of each of its layers.
+fn opened(py: Python<'_>, contents: Contents) -> PyResult<Bound<'_, PyAny>> {
+    use pyo3::IntoPyObjectExt;
+    let array = |state: Option<crate::store::Buffer>| state.map(|state| state.0.into_owned().into_pyarray(py));
+    match contents {
+        Contents::Graph { model, states } => {
+            (model::PyModel(model), states.into_iter().map(array).collect::<Vec<_>>()).into_bound_py_any(py)
+        }
+        Contents::Layer { layer, state } => (layer::PyLayer(layer), vec![array(state)]).into_bound_py_any(py),
+    }
+}
+
+#[pyfunction]
+fn load(py: Python<'_>, path: std::path::PathBuf) -> PyResult<Bound<'_, PyAny>> {
+    opened(py, py.detach(|| Contents::load(&path)).map_err(|error| runtime::about_file(error, &path))?)
+}
+
+#[pyfunction]
+fn from_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    opened(py, detached(py, || Contents::from_bytes(bytes))?)
+}
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::{
+        from_bytes, instruction_set, layer::PyLayer, load, lorenz, model::PyModel, runtime::get_num_threads,
+        runtime::set_num_threads,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
