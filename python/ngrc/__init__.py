@@ -10,6 +10,7 @@ from ngrc.errors import DivergenceError, NotFittedError
 from ngrc.layers import (
     Add,
     CGReadoutLayer,
+    Clamp,
     Concatenate,
     Cos,
     ESNLayer,
@@ -27,6 +28,7 @@ from ngrc.utils import denormalize_data, normalize_data, prepare_esn_data
 __all__ = [
     "Add",
     "CGReadoutLayer",
+    "Clamp",
     "Concatenate",
     "Cos",
     "DivergenceError",

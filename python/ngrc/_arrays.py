@@ -59,9 +59,7 @@ def as_batch(data: Any, name: str) -> tuple[Array, int]:
     if array.ndim == 3:
         return array, 3
     if array.ndim not in (1, 2):
-        raise ValueError(
-            f"{name} has shape {array.shape}; pass (time,), (time, channels) or (batch, time, channels)"
-        )
+        raise ValueError(f"{name} has shape {array.shape}; pass (time,), (time, channels) or (batch, time, channels)")
     return array[None] if array.ndim == 2 else array[None, :, None], array.ndim
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Add",
     "CGReadoutLayer",
+    "Clamp",
     "Concatenate",
     "Cos",
     "ESNLayer",
@@ -105,7 +106,9 @@ class NGReservoir(Reservoir):
             }
         )
         if self.feature_dim > 10_000:
-            message = f"{self.feature_dim} features is over 10,000, and a fit's memory grows as their square; lower k or p"
+            message = (
+                f"{self.feature_dim} features is over 10,000, and a fit's memory grows as their square; lower k or p"
+            )
             warnings.warn(message, UserWarning, stacklevel=2)
 
     @property
@@ -361,6 +364,20 @@ class Power(Layer):
 
     def __init__(self, exponent: float) -> None:
         self._build(real("exponent", exponent))
+
+
+class Clamp(Layer):
+    """Each column held between its own ``(low, high)``. NaN stays NaN."""
+
+    _kind = "clamp"
+    _settings = ("bounds",)
+    bounds = setting("bounds")
+
+    def __init__(self, bounds: ArrayLike) -> None:
+        pairs = as_float64(bounds, "bounds")
+        if pairs.shape[1:] != (2,):
+            raise ValueError(f"bounds must be a (low, high) pair for each column, got shape {pairs.shape}")
+        self._build([[real("bounds", bound) for bound in pair] for pair in pairs])
 
 
 class _Plain(Layer):

@@ -60,10 +60,14 @@ class NGReservoir(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """The features of ``x``, shaped ``(time,)``, ``(time, channels)`` or ``(batch, time, channels)``."""
         if not isinstance(x, torch.Tensor) or x.is_complex():
-            raise TypeError(f"x must be a real tensor, got {getattr(x, 'dtype', type(x))}; ngrc.NGReservoir takes arrays")
+            raise TypeError(
+                f"x must be a real tensor, got {getattr(x, 'dtype', type(x))}; ngrc.NGReservoir takes arrays"
+            )
         batch = x[None, :, None] if x.ndim == 1 else x[None] if x.ndim == 2 else x
         if batch.ndim != 3 or batch.shape[2] != self.input_dim:
-            raise ValueError(f"x has shape {tuple(x.shape)}; pass (batch, time, {self.input_dim}) or (time, {self.input_dim})")
+            raise ValueError(
+                f"x has shape {tuple(x.shape)}; pass (batch, time, {self.input_dim}) or (time, {self.input_dim})"
+            )
         batch = batch if batch.is_floating_point() else batch.to(torch.get_default_dtype())
         state = self.get_state()
         if state is None or len(state) != len(batch):

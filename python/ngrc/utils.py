@@ -136,5 +136,8 @@ def prepare_esn_data(
         warnings.warn("no rows are left for validation", UserWarning, stacklevel=2)
     stats = _statistics(batch[:, start:end], method, start) if flag("normalize", normalize) else None
     spans = (first, start), (start, end), (start + 1, end + 1), (end + 1 - warmup, end + 1), (end + 1, stop)
-    parts = [batch[:, low:high] if stats is None else normalize_data(batch[:, low:high], method, stats)[0] for low, high in spans]
+    parts = [
+        batch[:, low:high] if stats is None else normalize_data(batch[:, low:high], method, stats)[0]
+        for low, high in spans
+    ]
     return *(with_axes(part, axes) for part in parts), *([stats] if flag("return_stats", return_stats) else [])

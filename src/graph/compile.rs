@@ -11,7 +11,7 @@ use super::Layer;
 use super::model::Node;
 use super::program::{Function, Load, Op, Program, Ring};
 use super::readout::Weights;
-use crate::error::Result;
+use crate::error::{Result, require};
 use crate::features::NgReservoir;
 use crate::kernels::polynomial::Polynomial;
 use crate::memory;
@@ -156,6 +156,7 @@ impl<'a> Compiler<'a> {
                 let known = layer.known()?;
                 self.map(&inputs[0], |i| Function::Affine { shift: known.mean[i], scale: 1.0 / known.std[i] })
             }
+            Layer::Clamp(bounds) => self.map(&inputs[0], |i| Function::Clamp { low: bounds[i][0], high: bounds[i][1] }),
             Layer::Add => self.sum(inputs),
             Layer::Power(exponent) => self.map(&inputs[0], |_| Function::Power(*exponent)),
             Layer::Sin => self.map(&inputs[0], |_| Function::Sin),
@@ -225,6 +226,10 @@ impl<'a> Compiler<'a> {
             memory::afford(monomials.len() as f64 * (bias.len() as f64 + 8.0), || {
                 format!("a readout of {} features", monomials.len())
             })?;
+            require!(
+                monomials.len() * bias.len().div_ceil(4) <= u32::MAX as usize,
+                "a readout may have at most 16 billion weights"
+            );
             let terms = terms.iter().map(|&(index, position)| (index, weight.column(position)));
             let terms = terms
                 .chain(parts.is_empty().then(|| (0, bias.view())))

@@ -48,6 +48,8 @@ pub enum Layer {
     Sin,
     /// The cosine of each value.
     Cos,
+    /// Each column held between its own low and high bound. NaN stays NaN.
+    Clamp(Vec<[f64; 2]>),
 }
 
 macro_rules! into_layer {
@@ -75,6 +77,7 @@ impl Layer {
             Self::Power(_) => "Power",
             Self::Sin => "Sin",
             Self::Cos => "Cos",
+            Self::Clamp(_) => "Clamp",
         }
     }
 
@@ -86,6 +89,11 @@ impl Layer {
             Self::Standardize(layer) => layer.check()?,
             Self::Select(columns) => require!(!columns.is_empty(), "columns is empty; select at least one"),
             Self::Power(exponent) => require!(exponent.is_finite(), "exponent must be finite, got {exponent}"),
+            Self::Clamp(bounds) => require!(
+                !bounds.is_empty()
+                    && bounds.iter().all(|[low, high]| low <= high && low.is_finite() && high.is_finite()),
+                "each bound must be a finite low and high, got {bounds:?}"
+            ),
             Self::Ng(_) | Self::Concatenate | Self::Add | Self::Sin | Self::Cos => {}
         }
         Ok(())
@@ -104,6 +112,7 @@ impl Layer {
             ),
             Self::Readout(layer) => Some(vec![layer.in_features]),
             Self::Standardize(layer) => Some(vec![layer.num_features]),
+            Self::Clamp(bounds) => Some(vec![bounds.len()]),
             _ => None,
         }
     }

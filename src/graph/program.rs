@@ -43,6 +43,10 @@ pub(crate) enum Function {
         shift: f64,
         scale: f64,
     },
+    Clamp {
+        low: f64,
+        high: f64,
+    },
     Power(f64),
     Sin,
     Cos,
@@ -184,6 +188,12 @@ impl<const N: usize> Machine<N> {
                                     out[lane] = (rows[row][lane] - shift) * scale;
                                 }
                             }
+                            Function::Clamp { low, high } => {
+                                for lane in 0..N {
+                                    let value = if rows[row][lane] < low { low } else { rows[row][lane] };
+                                    out[lane] = if value > high { high } else { value };
+                                }
+                            }
                             _ => apply(function, &rows[row], out),
                         }
                     }
@@ -212,6 +222,8 @@ fn apply(function: Function, values: &[f64], out: &mut [f64]) {
         Function::Power(exponent) => pairs.for_each(|(out, x)| *out = x.powf(exponent)),
         Function::Sin => pairs.for_each(|(out, x)| *out = x.sin()),
         Function::Cos => pairs.for_each(|(out, x)| *out = x.cos()),
-        Function::Copy | Function::Affine { .. } => unreachable!("these are inlined in the step"),
+        Function::Copy | Function::Affine { .. } | Function::Clamp { .. } => {
+            unreachable!("these are inlined in the step")
+        }
     }
 }

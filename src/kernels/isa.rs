@@ -134,20 +134,27 @@ pub fn instruction_set() -> &'static str {
     chosen().0
 }
 
+/// Makes a closure `FnOnce` alone. Any other is called through a shim, which may not be inlined.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(crate) fn once<T, F: FnOnce() -> T>(closure: F) -> F {
+    closure
+}
+
 /// Compiles the body for each instruction set, and runs the chosen one.
 macro_rules! vectorized {
     (|$simd:ident| $body:expr) => {
         match $crate::kernels::level() {
             #[cfg(target_arch = "x86_64")]
-            $crate::kernels::Level::Avx512($simd) => $simd.vectorize(
+            $crate::kernels::Level::Avx512($simd) => $simd.vectorize($crate::kernels::once(
                 #[inline(always)]
                 || $body,
-            ),
+            )),
             #[cfg(target_arch = "x86_64")]
-            $crate::kernels::Level::Avx2($simd) => $simd.vectorize(
+            $crate::kernels::Level::Avx2($simd) => $simd.vectorize($crate::kernels::once(
                 #[inline(always)]
                 || $body,
-            ),
+            )),
             #[cfg(target_arch = "aarch64")]
             $crate::kernels::Level::Neon($simd) => $body,
             $crate::kernels::Level::Scalar($simd) => $body,

@@ -11,6 +11,8 @@ pub(crate) mod polynomial;
 pub(crate) mod rows;
 
 pub use isa::instruction_set;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use isa::once;
 pub(crate) use isa::{Isa, Level, Quad, level, vectorized};
 
 /// Samples in a block. Longer rows spread the cost of summing a tile's lanes, shorter ones stay in

@@ -24,13 +24,56 @@ struct Group {
     segments: usize,
 }
 
+impl Group {
+    /// Finds the group's values for one series. At the `TOP`, its children are coefficients.
+    #[inline(always)]
+    fn sum<S: Isa, const TOP: bool>(
+        &self,
+        simd: S,
+        coefficients: &[Quad],
+        segments: &[u32],
+        x: &[f64],
+        values: &mut [Quad],
+    ) {
+        match self.quads {
+            1 => self.sum_quads::<S, TOP, 1>(simd, coefficients, segments, x, values),
+            2 => self.sum_quads::<S, TOP, 2>(simd, coefficients, segments, x, values),
+            3 => self.sum_quads::<S, TOP, 3>(simd, coefficients, segments, x, values),
+            _ => self.sum_quads::<S, TOP, 4>(simd, coefficients, segments, x, values),
+        }
+    }
+
+    #[inline(always)]
+    fn sum_quads<S: Isa, const TOP: bool, const Q: usize>(
+        &self,
+        simd: S,
+        coefficients: &[Quad],
+        segments: &[u32],
+        x: &[f64],
+        values: &mut [Quad],
+    ) {
+        let (x, children) = (&x[self.last..], if TOP { coefficients } else { &*values });
+        let children = &children[self.offset..];
+        let mut sums = [[0.0; 4]; Q];
+        sums.copy_from_slice(&coefficients[self.at..][..Q]);
+        for (&x, &segment) in x.iter().zip(&segments[self.segments..][..x.len()]).rev() {
+            let children = &children[segment as usize..segment as usize + Q];
+            for q in 0..Q {
+                sums[q] = simd.scale_add(x, children[q], sums[q]);
+            }
+        }
+        values[self.at..][..Q].copy_from_slice(&sums);
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Polynomial {
+    degree: usize,
     variables: usize,
     outputs: usize,
     coefficients: Aligned<Quad>,
     /// For each degree from 1 and each variable, where the monomials that end in it start.
-    segments: Vec<usize>,
+    segments: Vec<u32>,
     /// From the highest degree down.
     groups: Vec<Group>,
     /// How many of the groups have the coefficients of the top degree as their children.
@@ -63,7 +106,7 @@ impl Polynomial {
                     offset: at - start * quads,
                     segments: segments.len(),
                 }));
-                segments.push(order.len() * quads);
+                segments.push((order.len() * quads) as u32);
                 for parent in start..taken {
                     order.push(monomials.child(order[parent], last));
                 }
@@ -77,7 +120,16 @@ impl Polynomial {
         for (monomial, weights) in terms {
             coefficients[place[monomial]..].as_flattened_mut().iter_mut().zip(weights).for_each(|(c, w)| *c += w);
         }
-        Self { variables, outputs, coefficients, segments, groups, top_groups, inner: start * quads }
+        Self {
+            degree: monomials.degree,
+            variables,
+            outputs,
+            coefficients,
+            segments,
+            groups,
+            top_groups,
+            inner: start * quads,
+        }
     }
 
     /// The multiply-adds in one evaluation.
@@ -105,38 +157,74 @@ impl Polynomial {
 
     #[inline(always)]
     fn alone<S: Isa>(&self, simd: S, x: &[f64], out: &mut [f64], values: &mut [Quad]) {
-        for (index, group) in self.groups.iter().enumerate() {
-            let top = index < self.top_groups;
-            match group.quads {
-                1 => self.sum_alone::<S, 1>(simd, group, top, x, values),
-                2 => self.sum_alone::<S, 2>(simd, group, top, x, values),
-                3 => self.sum_alone::<S, 3>(simd, group, top, x, values),
-                _ => self.sum_alone::<S, 4>(simd, group, top, x, values),
-            }
-        }
-        // Written so as not to become a call to memcpy, which would cost more than a small polynomial.
-        for (out, quad) in out.chunks_mut(4).zip(&*values) {
-            for i in 0..4 {
-                if let Some(out) = out.get_mut(i) {
-                    *out = quad[i];
+        // In the smallest polynomials the loops would cost several times the arithmetic.
+        let quad = match (self.outputs, self.degree, self.variables) {
+            (..=4, 2, 1) => self.unrolled::<S, 2, 1>(simd, x),
+            (..=4, 2, 2) => self.unrolled::<S, 2, 2>(simd, x),
+            (..=4, 2, 3) => self.unrolled::<S, 2, 3>(simd, x),
+            (..=4, 2, 4) => self.unrolled::<S, 2, 4>(simd, x),
+            (..=4, 2, 5) => self.unrolled::<S, 2, 5>(simd, x),
+            (..=4, 2, 6) => self.unrolled::<S, 2, 6>(simd, x),
+            (..=4, 2, 7) => self.unrolled::<S, 2, 7>(simd, x),
+            (..=4, 2, 8) => self.unrolled::<S, 2, 8>(simd, x),
+            (..=4, 2, 9) => self.unrolled::<S, 2, 9>(simd, x),
+            (..=4, 3, 2) => self.unrolled::<S, 3, 2>(simd, x),
+            (..=4, 3, 3) => self.unrolled::<S, 3, 3>(simd, x),
+            (..=4, 3, 4) => self.unrolled::<S, 3, 4>(simd, x),
+            _ => {
+                self.by_groups(x, values);
+                if out.len() > 4 {
+                    return out.copy_from_slice(&values.as_flattened()[..out.len()]);
                 }
+                values[0]
             }
+        };
+        // Written so as not to become a call to memcpy, which would cost more than a small polynomial.
+        match out {
+            [a] => *a = quad[0],
+            [a, b] => [*a, *b] = [quad[0], quad[1]],
+            [a, b, c] => [*a, *b, *c] = [quad[0], quad[1], quad[2]],
+            _ => out[..4].copy_from_slice(&quad),
         }
     }
 
+    /// Degree `P`, which is 2 or 3, in `D` variables.
     #[inline(always)]
-    fn sum_alone<S: Isa, const Q: usize>(&self, simd: S, group: &Group, top: bool, x: &[f64], values: &mut [Quad]) {
-        let (x, children) = (&x[group.last..], if top { &self.coefficients[..] } else { &*values });
-        let children = &children[group.offset..];
-        let mut sums = [[0.0; 4]; Q];
-        sums.copy_from_slice(&self.coefficients[group.at..][..Q]);
-        for (&x, &segment) in x.iter().zip(&self.segments[group.segments..][..x.len()]).rev() {
-            let children = &children[segment..segment + Q];
-            for q in 0..Q {
-                sums[q] = simd.scale_add(x, children[q], sums[q]);
+    fn unrolled<S: Isa, const P: usize, const D: usize>(&self, simd: S, x: &[f64]) -> Quad {
+        let (squares, cubes) = (1 + D, (D + 1) * (D + 2) / 2);
+        let (x, c) = (&x[..D], &self.coefficients[..if P == 2 { cubes } else { cubes * (D + 3) / 3 }]);
+        let mut total = c[0];
+        for i in (0..D).rev() {
+            let mut linear = c[1 + i];
+            for j in (0..D).rev() {
+                if j >= i {
+                    let pair = j * (j + 1) / 2 + i;
+                    let mut square = c[squares + pair];
+                    for k in (0..D).rev() {
+                        if P == 3 && k >= j {
+                            square = simd.scale_add(x[k], c[cubes + k * (k + 1) * (k + 2) / 6 + pair], square);
+                        }
+                    }
+                    linear = simd.scale_add(x[j], square, linear);
+                }
             }
+            total = simd.scale_add(x[i], linear, total);
         }
-        values[group.at..][..Q].copy_from_slice(&sums);
+        total
+    }
+
+    #[inline(never)]
+    fn by_groups(&self, x: &[f64], values: &mut [Quad]) {
+        let (coefficients, segments) = (&self.coefficients[..], &self.segments[..]);
+        let (top, lower) = self.groups.split_at(self.top_groups);
+        vectorized!(|simd| {
+            for group in top {
+                group.sum::<_, true>(simd, coefficients, segments, x, values);
+            }
+            for group in lower {
+                group.sum::<_, false>(simd, coefficients, segments, x, values);
+            }
+        })
     }
 
     fn together(&self, x: &[f64], out: &mut [f64], lanes: usize, scratch: &mut [Quad]) {
@@ -192,8 +280,9 @@ impl Polynomial {
                 for o in 0..O {
                     sums[o] = [simd.splat_f64s(self.coefficients[group.at + quad][o]); U];
                 }
-                for (v, segment) in segments.iter().enumerate().rev() {
-                    let (x, child) = (&x[(group.last + v) * stride + first..][..U], segment + group.offset + quad);
+                for (v, &segment) in segments.iter().enumerate().rev() {
+                    let (x, child) =
+                        (&x[(group.last + v) * stride + first..][..U], segment as usize + group.offset + quad);
                     for o in 0..O {
                         let child = if index < self.top_groups {
                             [simd.splat_f64s(self.coefficients[child][o]); U]
