@@ -20,6 +20,7 @@ from ngrc.layers import (
     Select,
     Sin,
     Standardize,
+    Subtract,
 )
 from ngrc.metrics import nrmse, r2, rmse, valid_prediction_time
 from ngrc.model import ESNModel, ESNTrainer
@@ -42,6 +43,7 @@ __all__ = [
     "Select",
     "Sin",
     "Standardize",
+    "Subtract",
     "Symbol",
     "__version__",
     "datasets",

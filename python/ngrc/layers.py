@@ -32,6 +32,7 @@ __all__ = [
     "Select",
     "Sin",
     "Standardize",
+    "Subtract",
 ]
 
 
@@ -395,6 +396,12 @@ class Add(_Plain):
     """The sum of its inputs, which have one width."""
 
     _kind = "add"
+
+
+class Subtract(_Plain):
+    """Its first input less its second."""
+
+    _kind = "subtract"
 
 
 class Sin(_Plain):

@@ -158,6 +158,10 @@ impl<'a> Compiler<'a> {
             }
             Layer::Clamp(bounds) => self.map(&inputs[0], |i| Function::Clamp { low: bounds[i][0], high: bounds[i][1] }),
             Layer::Add => self.sum(inputs),
+            Layer::Subtract => {
+                let negated = self.map(&inputs[1], |_| Function::Affine { shift: 0.0, scale: -1.0 });
+                self.sum(vec![inputs[0].clone(), negated])
+            }
             Layer::Power(exponent) => self.map(&inputs[0], |_| Function::Power(*exponent)),
             Layer::Sin => self.map(&inputs[0], |_| Function::Sin),
             Layer::Cos => self.map(&inputs[0], |_| Function::Cos),

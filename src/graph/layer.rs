@@ -40,6 +40,8 @@ pub enum Layer {
     Concatenate,
     /// The sum of its inputs, which have one width.
     Add,
+    /// Its first input less its second.
+    Subtract,
     /// The given columns, in the given order.
     Select(Vec<usize>),
     /// Each value to this power.
@@ -73,6 +75,7 @@ impl Layer {
             Self::Standardize(_) => "Standardize",
             Self::Concatenate => "Concatenate",
             Self::Add => "Add",
+            Self::Subtract => "Subtract",
             Self::Select(_) => "Select",
             Self::Power(_) => "Power",
             Self::Sin => "Sin",
@@ -94,7 +97,7 @@ impl Layer {
                     && bounds.iter().all(|[low, high]| low <= high && low.is_finite() && high.is_finite()),
                 "each bound must be a finite low and high, got {bounds:?}"
             ),
-            Self::Ng(_) | Self::Concatenate | Self::Add | Self::Sin | Self::Cos => {}
+            Self::Ng(_) | Self::Concatenate | Self::Add | Self::Subtract | Self::Sin | Self::Cos => {}
         }
         Ok(())
     }
@@ -144,6 +147,13 @@ impl Layer {
             (Self::Add, [width, ..]) => {
                 require!(inputs.iter().all(|other| other == width), "Add needs inputs of one width, got {inputs:?}");
                 *width
+            }
+            (Self::Subtract, _) => {
+                require!(
+                    inputs.len() == 2 && inputs[0] == inputs[1],
+                    "Subtract needs two inputs of one width, got {inputs:?}"
+                );
+                inputs[0]
             }
             (Self::Select(columns), [width]) => {
                 require!(

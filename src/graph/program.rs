@@ -54,6 +54,7 @@ pub(crate) enum Function {
 
 /// Reads earlier rows, and writes the rows from its own start on.
 #[derive(Debug)]
+#[repr(u8)]
 pub(crate) enum Op {
     /// Gives the values that are each of `back` behind, and then records the rows `from`.
     Delay {
@@ -158,20 +159,39 @@ impl<const N: usize> Machine<N> {
     /// Runs every operation once, on inputs that are already loaded.
     #[inline(always)]
     pub fn step<S: Isa>(&mut self, simd: S, program: &Program) {
-        for (to, op) in &program.ops {
+        self.running().step(simd, &program.ops);
+    }
+
+    #[inline(always)]
+    pub fn running(&mut self) -> Running<'_, N> {
+        Running { rows: &mut self.rows, rings: &mut self.rings, scratch: &mut self.scratch, clock: &mut self.clock }
+    }
+}
+
+/// A machine's parts as plain slices, which stay in registers over a loop of steps.
+pub(crate) struct Running<'a, const N: usize> {
+    pub rows: &'a mut [[f64; N]],
+    rings: &'a mut [[f64; N]],
+    scratch: &'a mut [Quad],
+    clock: &'a mut usize,
+}
+
+impl<const N: usize> Running<'_, N> {
+    #[inline(always)]
+    pub fn step<S: Isa>(&mut self, simd: S, ops: &[(usize, Op)]) {
+        let clock = *self.clock;
+        for (to, op) in ops {
             let (rows, out) = self.rows.split_at_mut(*to);
             match op {
-                Op::Delay { ring, from, back } => {
+                &Op::Delay { ring, ref from, ref back } => {
                     for (out, &back) in out.iter_mut().zip(back) {
-                        *out = self.rings[ring.cell(self.clock, back)];
+                        *out = self.rings[ring.cell(clock, back)];
                     }
                     for (channel, &row) in from.iter().enumerate() {
-                        self.rings[ring.cell(self.clock, channel.wrapping_neg())] = rows[row];
+                        self.rings[ring.cell(clock, channel.wrapping_neg())] = rows[row];
                     }
                 }
-                Op::Polynomial { polynomial, from } => {
-                    polynomial.evaluate(simd, &rows[*from..], out, &mut self.scratch)
-                }
+                Op::Polynomial { polynomial, from } => polynomial.evaluate(simd, &rows[*from..], out, self.scratch),
                 Op::Add(pairs) => {
                     for (out, &[a, b]) in out.iter_mut().zip(pairs) {
                         for lane in 0..N {
@@ -208,7 +228,7 @@ impl<const N: usize> Machine<N> {
                 }
             }
         }
-        self.clock = self.clock.wrapping_add(1);
+        *self.clock = clock.wrapping_add(1);
     }
 }
 

@@ -157,19 +157,23 @@ impl<'a, const N: usize> Walker<'a, N> {
 
     #[inline(always)]
     fn run<S: Isa>(&mut self, simd: S, loaded: Range<usize>, steps: usize, fed: usize) {
-        let (program, machine, mut given) = (self.program, &mut self.machine, self.given.iter());
-        for made in self.made.chunks_exact_mut(program.outputs.len()).take(steps) {
+        let (ops, outputs) = (&self.program.ops[..], &self.program.outputs[..]);
+        let (mut machine, mut given) = (self.machine.running(), self.given.iter());
+        // An output that is an input's own row must be read before the feedback overwrites it.
+        let (early, late) = if outputs.iter().any(|&row| row < fed) { (0, fed) } else { (fed, 0) };
+        for made in self.made.chunks_exact_mut(outputs.len()).take(steps) {
             for (row, given) in loaded.clone().zip(&mut given) {
                 machine.rows[row] = *given;
             }
-            machine.step(simd, program);
-            for (made, &row) in made.iter_mut().zip(&program.outputs) {
+            machine.step(simd, ops);
+            for (column, (made, &row)) in made.iter_mut().zip(outputs).enumerate() {
                 *made = machine.rows[row];
+                if column < early {
+                    machine.rows[column] = *made;
+                }
             }
-            for (row, made) in made.iter().enumerate().take(fed) {
-                // Without this the loop becomes a call to memcpy, which costs more than a small step.
-                std::hint::black_box(());
-                machine.rows[row] = *made;
+            if late > 0 {
+                machine.rows[..late].copy_from_slice(&made[..late]);
             }
         }
     }

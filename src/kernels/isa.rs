@@ -22,6 +22,11 @@ pub(crate) trait Isa: pulp::Simd {
     fn scale_add(self, x: f64, a: Quad, b: Quad) -> Quad {
         std::array::from_fn(|i| x.mul_add(a[i], b[i]))
     }
+
+    #[inline(always)]
+    fn scale_add_pair(self, x: f64, a: [Quad; 2], b: [Quad; 2]) -> [Quad; 2] {
+        [self.scale_add(x, a[0], b[0]), self.scale_add(x, a[1], b[1])]
+    }
 }
 
 impl Isa for pulp::Scalar {}
@@ -85,6 +90,11 @@ mod x86 {
         #[inline(always)]
         fn scale_add(self, x: f64, a: Quad, b: Quad) -> Quad {
             (*self).scale_add(x, a, b)
+        }
+
+        #[inline(always)]
+        fn scale_add_pair(self, x: f64, a: [Quad; 2], b: [Quad; 2]) -> [Quad; 2] {
+            cast(self.mul_add_f64s(self.splat_f64s(x), cast(a), cast(b)))
         }
     }
 }

@@ -12,7 +12,7 @@
 use super::{Aligned, Isa, Quad, vectorized, zeroed};
 use crate::monomials::Monomials;
 
-/// Up to four adjacent quads whose monomials share a degree and a last variable.
+/// Up to eight adjacent quads whose monomials share a degree and a last variable.
 #[derive(Clone, Debug)]
 struct Group {
     at: usize,
@@ -39,7 +39,11 @@ impl Group {
             1 => self.sum_quads::<S, TOP, 1>(simd, coefficients, segments, x, values),
             2 => self.sum_quads::<S, TOP, 2>(simd, coefficients, segments, x, values),
             3 => self.sum_quads::<S, TOP, 3>(simd, coefficients, segments, x, values),
-            _ => self.sum_quads::<S, TOP, 4>(simd, coefficients, segments, x, values),
+            4 => self.sum_quads::<S, TOP, 4>(simd, coefficients, segments, x, values),
+            5 => self.sum_quads::<S, TOP, 5>(simd, coefficients, segments, x, values),
+            6 => self.sum_quads::<S, TOP, 6>(simd, coefficients, segments, x, values),
+            7 => self.sum_quads::<S, TOP, 7>(simd, coefficients, segments, x, values),
+            _ => self.sum_quads::<S, TOP, 8>(simd, coefficients, segments, x, values),
         }
     }
 
@@ -58,7 +62,12 @@ impl Group {
         sums.copy_from_slice(&coefficients[self.at..][..Q]);
         for (&x, &segment) in x.iter().zip(&segments[self.segments..][..x.len()]).rev() {
             let children = &children[segment as usize..segment as usize + Q];
-            for q in 0..Q {
+            // Values were stored a quad at a time, and a wider load of them would stall.
+            let paired = if TOP { Q / 2 * 2 } else { 0 };
+            for q in (0..paired).step_by(2) {
+                [sums[q], sums[q + 1]] = simd.scale_add_pair(x, [children[q], children[q + 1]], [sums[q], sums[q + 1]]);
+            }
+            for q in paired..Q {
                 sums[q] = simd.scale_add(x, children[q], sums[q]);
             }
         }
@@ -99,9 +108,9 @@ impl Polynomial {
             for last in 0..variables {
                 let from = taken;
                 taken += order[from..end].partition_point(|&m| monomials.last(m) == last);
-                groups.extend((from * quads..taken * quads).step_by(4).map(|at| Group {
+                groups.extend((from * quads..taken * quads).step_by(8).map(|at| Group {
                     at,
-                    quads: (taken * quads - at).min(4),
+                    quads: (taken * quads - at).min(8),
                     last,
                     offset: at - start * quads,
                     segments: segments.len(),
