@@ -1,0 +1,67 @@
+# Needs only Python 3.11 or later, Rust and make. Everything else goes into .venv.
+
+PYTHON ?= python3
+# torch's CPU build is gigabytes smaller than its default one. Set this empty to take the default.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+PYTEST := $(BIN)/python -m pytest
+# Folders are listed too, so that removing a file rebuilds the wheel.
+SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src) \
+	$(shell find python -name '*.py' -o -name '*.pyi' -o -name py.typed)
+
+.PHONY: demo test lint test-rust test-python wheel clean
+.NOTPARALLEL:
+
+demo: $(VENV)/ngrc.stamp
+	$(BIN)/python examples/demo.py
+
+test: lint test-rust test-python
+
+# Clippy keeps to the dev profile. In the release profile it would configure pyo3 differently from
+# maturin, and each would rebuild it after the other.
+lint: $(VENV)/checks.stamp
+	cargo fmt --check
+	PYO3_PYTHON=$(abspath $(BIN)/python) cargo clippy --locked --all-targets --all-features -- -D warnings
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+test-rust:
+	cargo test --locked --release
+	NGRC_SIMD=avx2 cargo test --locked --release --tests --quiet
+	NGRC_SIMD=scalar cargo test --locked --release --tests --quiet
+
+# The package is imported from the installed wheel, for its docstring examples too.
+test-python: $(VENV)/ngrc.stamp $(VENV)/checks.stamp
+	$(PYTEST) tests/python --doctest-modules --pyargs ngrc
+	NGRC_SIMD=avx2 $(PYTEST) --quiet -m kernels
+	NGRC_SIMD=scalar $(PYTEST) --quiet -m kernels
+
+wheel: $(VENV)/maturin.stamp
+	$(BIN)/maturin build --locked --release --interpreter $(BIN)/python --out dist
+	$(BIN)/maturin sdist --out dist
+
+clean:
+	rm -rf $(VENV) dist target
+
+$(VENV)/maturin.stamp:
+	$(PYTHON) -c 'import sys; sys.exit("ngrc needs Python 3.11 or later; set PYTHON" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install 'maturin>=1.9.4,<2'
+	touch $@
+
+# pip keeps an installed package of the same version, so the old one goes first.
+$(VENV)/ngrc.stamp: $(VENV)/maturin.stamp $(SOURCES)
+	rm -rf $@ $(VENV)/wheel
+	$(BIN)/maturin build --locked --release --interpreter $(BIN)/python --out $(VENV)/wheel
+	$(PIP) --quiet uninstall --yes ngrc
+	$(PIP) install $(VENV)/wheel/*.whl
+	touch $@
+
+$(VENV)/checks.stamp: $(VENV)/maturin.stamp Makefile
+	$(PIP) install 'numpy>=1.26' 'pytest>=8' 'ruff~=0.17.8' 'mypy~=2.5.0'
+	$(if $(TORCH_INDEX),$(PIP) install --retries 0 --timeout 10 --index-url $(TORCH_INDEX) 'torch>=2.2' 2>/dev/null ||) \
+		$(PIP) install 'torch>=2.2'
+	touch $@
