@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
+use ndarray::{Array2, Array3, ArrayView2, Axis, concatenate, s};
 
 use super::Model;
 use super::compile::Lanes;
 use super::program::{Machine, Program};
+use super::run::{Named, check_inputs};
 use crate::error::{Error, Result, counted, require};
 use crate::kernels::vectorized;
 use crate::series::Batch;
@@ -103,22 +104,23 @@ impl Stream {
     /// `drivers` holds each driver's next `horizon - 1` rows, or more.
     pub fn forecast(&self, horizon: usize, drivers: &[ArrayView2<f64>]) -> Result<Array2<f64>> {
         require!(horizon >= 1, "horizon must be at least 1, got 0");
+        self.check_drivers(horizon, drivers)?;
         let first = ndarray::aview1(&self.output[..self.model.output_widths()[0]]).insert_axis(Axis(0));
+        if self.has_escaped() {
+            let partial = Box::new(Array3::zeros((1, 0, first.len())));
+            let remedy = "the last rows are far outside the training data; check them, or fit on data like them";
+            return Err(Error::Diverged { series: 0, step: 0, partial, remedy });
+        }
         if horizon == 1 {
             return Ok(first.to_owned());
         }
-        require!(
-            drivers.iter().all(|driver| driver.nrows() >= horizon - 1),
-            "horizon={horizon} needs {} of each driver",
-            counted(horizon - 1, "row")
-        );
         let mut state = self.model.state(1)?;
         self.machine.clone().visit_state(&self.program, |at, lanes| state.0[(0, at)] = lanes[0]);
         let rollout = self.model.rollout(first).state(&mut state);
         let rollout = drivers
             .iter()
             .fold(rollout, |rollout, driver| rollout.driver(driver.slice(s![..1, ..]), driver.slice(s![1.., ..])));
-        let with_first = |rest: &ndarray::Array3<f64>| concatenate![Axis(0), first, rest.index_axis(Axis(0), 0)];
+        let with_first = |rest: &Array3<f64>| concatenate![Axis(0), first, rest.index_axis(Axis(0), 0)];
         match rollout.run(horizon - 1) {
             Ok(outputs) => Ok(with_first(&outputs[0])),
             Err(Error::Diverged { series, step, partial, remedy }) => Err(Error::Diverged {
@@ -129,5 +131,32 @@ impl Stream {
             }),
             Err(error) => Err(error),
         }
+    }
+
+    /// A rollout would check them too, but as a history of one row and a future that starts a row late.
+    fn check_drivers(&self, horizon: usize, drivers: &[ArrayView2<f64>]) -> Result<()> {
+        let batches: Vec<Batch> = drivers.iter().map(Batch::from).collect();
+        if horizon > 1 || !drivers.is_empty() {
+            check_inputs(&batches, "drivers", &self.model.input_widths()[1..], 1)?;
+        }
+        for (i, driver) in batches.iter().enumerate() {
+            let (name, rows) = (Named("drivers", i, drivers.len()), drivers[i].nrows());
+            require!(
+                rows >= horizon - 1,
+                "{name} has {}, but horizon={horizon} needs {}; pass more rows or a shorter horizon",
+                counted(rows, "row"),
+                horizon - 1
+            );
+            driver.map(|series| series.slice(0..horizon - 1)).check_finite(&name, usize::MAX)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the last output, which is a forecast's first row, has already diverged.
+    fn has_escaped(&self) -> bool {
+        let reach = self.model.reach().filter(|reach| reach.centre.len() == self.model.output_widths()[0]);
+        let bounds = reach.into_iter().flat_map(|reach| reach.centre.iter().zip(&reach.radius));
+        self.output.iter().any(|value| !value.is_finite())
+            || self.output.iter().zip(bounds).any(|(value, (centre, &radius))| (value - centre).abs() > radius)
     }
 }
