@@ -93,7 +93,8 @@ impl Model {
     /// The state before any row, which is all zeros, for `batch` series.
     pub fn state(&self, batch: usize) -> Result<State> {
         let size = self.state_size();
-        memory::afford(batch as f64 * size as f64, || format!("the delay buffers of {batch} series"))?;
+        // An array cannot have countless rows, even empty ones.
+        memory::afford(batch as f64 * size.max(1) as f64, || format!("the delay buffers of {batch} series"))?;
         Ok(State(Array2::zeros((batch, size))))
     }
 
