@@ -28,13 +28,18 @@ def as_numbers(data: Any, name: str) -> Array:
         array = np.asanyarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array; give every row the same channels") from error
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(f"numpy cannot read {name} ({error}); convert it to a float64 array") from error
     if array.dtype.kind not in "biuf":
-        stray = (value for value in array.flat if array.dtype != object or not isinstance(value, numbers.Real))
-        for value in stray:
-            raise TypeError(f"{name} must hold real numbers, but it holds {value!r}; convert or drop that column")
-    if hasattr(array, "mask"):
-        array = np.ma.filled(array.astype(np.float64), np.nan)
-    return np.require(array, array.dtype if array.dtype in _READ_IN_PLACE else np.float64, "AE")
+        strays = (value for value in array.flat if not isinstance(value, numbers.Real | np.bool_))
+        for stray in strays if array.dtype == object else [array.dtype]:
+            raise TypeError(f"{name} must hold real numbers, but it holds {stray!r}; convert or drop that column")
+    try:
+        if hasattr(array, "mask"):
+            array = np.ma.filled(array.astype(np.float64), np.nan)
+        return np.require(array, array.dtype if array.dtype in _READ_IN_PLACE else np.float64, "AE")
+    except OverflowError as error:
+        raise ValueError(f"{name} holds a number too large for float64; rescale it") from error
 
 
 def as_float64(data: Any, name: str) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ngrc import _core
 from ngrc._arguments import choice, device_name, flag, integer
-from ngrc._arrays import as_batch, as_series, with_axes
+from ngrc._arrays import as_batch, as_numbers, as_series, with_axes
 from ngrc._layer import Input, Layer, Reservoir, Symbol, check_unshared
 from ngrc.errors import DivergenceError
 from ngrc.layers import CGReadoutLayer, Standardize
@@ -253,8 +253,8 @@ def _shaped(results: list[Array], axes: int) -> Any:
 def _one_row_later(past: list[Array], future: list[Array], feedback: Any, horizon: int) -> tuple[list[Array], ...]:
     """Move the first row of the future into the history, with ``feedback`` as the first input's."""
     batch, _, channels = past[0].shape
-    row = as_batch(feedback if np.ndim(feedback) else [feedback], "initial_feedback")[0]
-    if np.shape(feedback) not in ((batch, 1, channels), (batch, channels)) + ((channels,), ()) * (batch == 1) or (
+    row = as_numbers(feedback, "initial_feedback")
+    if row.shape not in ((batch, 1, channels), (batch, channels)) + ((channels,), ()) * (batch == 1) or (
         row.size != batch * channels or not np.isfinite(row).all()
     ):
         raise ValueError(f"initial_feedback must be one finite row, shaped {(batch, 1, channels)}; got {feedback!r}")

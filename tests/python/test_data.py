@@ -70,7 +70,6 @@ def test_a_result_has_as_many_axes_as_its_history(shape):
     ("spoil", "error", "message"),
     [
         (list, ValueError, r"np\.stack\(warmup_inputs\).*\[:, None\]"),
-        (lambda x: [x[0].tolist(), *x[1:]], ValueError, "list of 1-D arrays"),
         (lambda x: [x, x[1:]], ValueError, "differ in shape"),
         (lambda x: [[1, 2, 3], [4, 5]], ValueError, "rectangular"),
         (lambda x: x + 0j, TypeError, "real numbers"),

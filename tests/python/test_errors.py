@@ -85,6 +85,7 @@ FAILURES = {
     "horizon": lambda model, x: model.forecast(x, horizon=0),
     "on_divergence must": lambda model, x: model.forecast(x, horizon=1, on_divergence="ignore"),
     "initial_feedback": lambda model, x: model.forecast(x, horizon=1, initial_feedback=x[:2]),
+    "initial_feedback is not": lambda model, x: model.forecast(x, horizon=1, initial_feedback=[[1, 2], [3]]),
     "forecast_inputs": lambda model, x: model.forecast(x, x, horizon=5),
     "diverged": lambda model, x: model.forecast(x * 100, horizon=100),
     "bytes": lambda model, x: model.forecast(x, horizon=2**60),

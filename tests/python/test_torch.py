@@ -69,5 +69,7 @@ def test_the_plain_layer_reads_tensors_and_points_here_for_gradients(x):
         ngrc.NGReservoir(3)(torch.tensor(x, requires_grad=True))
 
 
-def test_the_plain_layer_reads_tensors_of_a_type_that_numpy_lacks():
-    assert ngrc.NGReservoir(1, k=1)(torch.tensor([3], dtype=torch.bfloat16)).tolist() == [[1, 3, 9]]
+def test_the_plain_layer_names_an_input_that_numpy_cannot_read():
+    for tensor in torch.ones(3, dtype=torch.bfloat16), [torch.ones((), requires_grad=True)]:
+        with pytest.raises(TypeError, match="cannot read the input"):
+            ngrc.NGReservoir(1)(tensor)
