@@ -83,7 +83,7 @@ class Layer:
 
     def __call__(self, *inputs: Any) -> Symbol | Array:
         """On symbols, add a node to a graph. On data, give a row for each row."""
-        if not inputs or isinstance(inputs[0], Symbol):
+        if not inputs or any(isinstance(source, Symbol) for source in inputs):
             if not all(isinstance(source, Symbol) for source in inputs):
                 raise TypeError("a layer takes symbols or data, not both")
             return Symbol(self, inputs)
