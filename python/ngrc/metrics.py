@@ -35,14 +35,20 @@ def _pair(forecast: ArrayLike, truth: ArrayLike, trim: bool = False) -> tuple[Ar
 def _rms(values: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     """Scaled first, so that no square overflows or underflows."""
     size = np.abs(values).max(axis, keepdims=True)
-    size = np.where((size > 0) & np.isfinite(size), size, 1)
+    size = np.where(size == 0, 1, np.minimum(size, np.finfo(float).max))
     return np.asarray(np.sqrt(np.square(values / size).mean(axis)) * size.squeeze(axis))
 
 
+def _deviation(values: Array, axis: tuple[int, ...]) -> Array:
+    """Measured from the first value, so that a constant has exactly none."""
+    centred = values - values[(0,) * len(axis)]
+    return _rms(centred - centred.mean(axis), axis)
+
+
 def _scaled_error(forecast: Array, truth: Array) -> Array:
-    centred = truth - truth[0, 0]
-    deviation = _rms(centred - centred.mean((0, 1)), (0, 1))
-    return (forecast - truth) / np.where(deviation == 0, 1, deviation)
+    deviation = _deviation(truth, (0, 1))
+    with np.errstate(over="ignore"):
+        return (forecast - truth) / np.where(deviation == 0, 1, deviation)
 
 
 def rmse(forecast: ArrayLike, truth: ArrayLike) -> float:
@@ -64,7 +70,7 @@ def nrmse(forecast: ArrayLike, truth: ArrayLike) -> float:
 def r2(forecast: ArrayLike, truth: ArrayLike) -> float:
     """One less the squared error over the truth's variance, with all channels pooled."""
     ours, theirs = _pair(forecast, truth)
-    error, spread = float(_rms(ours - theirs)), float(_rms(theirs - theirs.mean()))
+    error, spread = float(_rms(ours - theirs)), float(_deviation(theirs, (0, 1, 2)))
     return 1 - (error / spread) * (error / spread) if spread else float(error == 0)
 
 

@@ -30,6 +30,11 @@ def test_valid_time_ends_where_the_median_series_first_fails(bad):
     assert ngrc.valid_prediction_time(forecast[2, :20], truth[2]) == 20
 
 
+def test_a_blown_up_forecast_is_scored_with_no_warning():
+    assert ngrc.valid_prediction_time([[1e200, np.nan], [1e308, np.inf]], [[0, 0.1], [0.1, 0]]) == 0
+    assert ngrc.rmse([1e200, np.inf], [0, 1]) == np.inf
+
+
 def test_scores_refuse_to_broadcast_or_to_skip_gaps():
     for truth in np.ones((5, 1)), np.full((5, 2), np.nan):
         with pytest.raises(ValueError, match="truth"):
