@@ -56,7 +56,7 @@ def _statistics(data: Array, method: str, first_row: int = 0) -> dict[str, Array
 def _affine(data: Array, method: str, stats: dict[str, Array]) -> tuple[Any, Any, Any]:
     """``a``, ``b`` and ``c`` such that normalising is ``(data - a) / b + c``."""
     names = _STATISTICS[method]
-    if not all(name in stats and np.size(stats[name]) == data.shape[2] for name in names):
+    if not all(name in (stats or ()) and np.size(stats[name]) == data.shape[2] for name in names):
         raise ValueError(f"for {method!r}, stats must hold {names}, with a value for each of {data.shape[2]} channels")
     *shift, spread = (np.ravel(stats[name]) for name in names)
     if method == "minmax":

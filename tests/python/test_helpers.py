@@ -68,6 +68,12 @@ def test_scaling_uses_the_training_rows_and_can_be_undone(method):
     assert_allclose(ngrc.denormalize_data(rest, method, stats), data[56:])
 
 
+def test_undoing_needs_the_statistics_of_that_method():
+    for stats in None, ngrc.normalize_data([1, 2], "standard")[1]:
+        with pytest.raises(ValueError, match="stats must hold"):
+            ngrc.denormalize_data([1, 2], "minmax", stats)
+
+
 def test_lorenz_is_runge_kutta_from_a_seeded_start():
     def slope(v):
         return np.array([9 * (v[1] - v[0]), v[0] * (30 - v[2]) - v[1], v[0] * v[1] - 2 * v[2]])
