@@ -19,7 +19,7 @@ fn main() -> ngrc::Result<()> {
     let next = graph.add(readout, &[features])?;
 
     // One row fills the delay buffer, and each training row's target is the row after it.
-    let training = Training::new(known.slice(s![..1, ..]), known.slice(s![1..-1, ..]));
+    let training = Training::new(known.slice(s![..1, ..]), known.slice(s![1..TRAIN - 1, ..]));
     let model = graph.build(&[next])?.fit(&training.target("next", known.slice(s![2.., ..])))?;
     println!("{model}");
 

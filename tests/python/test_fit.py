@@ -87,6 +87,14 @@ def test_random_shapes_fit_exactly(seed):
     )
 
 
+@pytest.mark.parametrize("lengths", [[20_000], [900] * 12, [9000, 14, 15, 26, 27, 4001]])
+@pytest.mark.parametrize("options", [{"k": 3, "s": 6}, {"taps": (3, 5, 7)}, {"k": 4, "p": 3, "cumulative": True}])
+def test_moments_shared_between_even_taps_are_exact_with_no_refinement(lengths, options):
+    series = [noise(rows, 2, seed=seed) for seed, rows in enumerate(lengths)]
+    # A second pass would repair wrong moments, and so hide them.
+    assert assert_exact(series, **options).passes == 1
+
+
 def test_the_solver_climbs_only_as_far_as_the_data_demands():
     assert assert_exact(noise(3000, 3), include_constant=False).method == "cholesky"
     assert assert_exact(lorenz(3000)).method == "cg"
