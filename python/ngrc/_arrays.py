@@ -37,7 +37,7 @@ def as_numbers(data: Any, name: str) -> Array:
     try:
         if hasattr(array, "mask"):
             array = np.ma.filled(array.astype(np.float64), np.nan)
-        return np.require(array, array.dtype if array.dtype in _READ_IN_PLACE else np.float64, "AE")
+        return np.require(array, array.dtype if array.dtype in _READ_IN_PLACE else np.float64, ("A", "E"))
     except OverflowError as error:
         raise ValueError(f"{name} holds a number too large for float64; rescale it") from error
 

@@ -27,7 +27,7 @@ class Symbol:
 
     def __init__(self, layer: Layer, sources: tuple[Symbol, ...]) -> None:
         self._layer, self._sources = layer, sources
-        self.width = layer._native.width([source.width for source in sources])
+        self.width: int = layer._native.width([source.width for source in sources])
 
     def __repr__(self) -> str:
         return f"<Symbol of {self.width} columns from {type(self._layer).__name__}>"
