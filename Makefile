@@ -8,8 +8,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 PYTEST := $(BIN)/python -m pytest
 # Folders are listed too, so that removing a file rebuilds the wheel.
-SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src) \
-	$(shell find python -name '*.py' -o -name '*.pyi' -o -name py.typed)
+SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -name __pycache__ -prune -o -print)
 
 .PHONY: demo test lint test-rust test-python wheel clean
 .NOTPARALLEL:
