@@ -27,7 +27,7 @@ class Symbol:
 
     def __init__(self, layer: Layer, sources: tuple[Symbol, ...]) -> None:
         self._layer, self._sources = layer, sources
-        self.width = layer._native.width([source.width for source in sources])
+        self.width: int = layer._native.width([source.width for source in sources])
 
     def __repr__(self) -> str:
         return f"<Symbol of {self.width} columns from {type(self._layer).__name__}>"
@@ -83,7 +83,7 @@ class Layer:
 
     def __call__(self, *inputs: Any) -> Symbol | Array:
         """On symbols, add a node to a graph. On data, give a row for each row."""
-        if not inputs or isinstance(inputs[0], Symbol):
+        if not inputs or any(isinstance(source, Symbol) for source in inputs):
             if not all(isinstance(source, Symbol) for source in inputs):
                 raise TypeError("a layer takes symbols or data, not both")
             return Symbol(self, inputs)
