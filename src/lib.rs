@@ -63,3 +63,7 @@ pub use ndarray;
 pub use ridge::{Method, Report, Solver};
 pub use series::{Batch, Value};
 pub use work::{Progress, Watcher, watch};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;
