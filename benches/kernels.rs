@@ -40,7 +40,8 @@ fn bench_shape(criterion: &mut Criterion, name: &str, k: usize, p: usize, x: Arr
     group.bench_function("features", |b| b.iter(|| features.run(&input, &mut state).unwrap()));
 
     let history = x.slice(s![..WARMUP, ..]);
-    let training = Training::new(history, x.slice(s![WARMUP..-1, ..])).target("next", x.slice(s![WARMUP + 1.., ..]));
+    let training =
+        Training::new(history, x.slice(s![WARMUP..ROWS - 1, ..])).target("next", x.slice(s![WARMUP + 1.., ..]));
     group.throughput(Throughput::Elements((ROWS - WARMUP - 1) as u64));
     for (label, solver) in [("fit-auto", Solver::Auto), ("fit-cholesky", Solver::Cholesky), ("fit-qr", Solver::Qr)] {
         let unfitted = model(k, p, Some(solver))?;
