@@ -5,7 +5,7 @@ from ngrc._core import VERSION as __version__
 from ngrc._layer import Symbol, reservoir_input
 from ngrc._runtime import get_num_threads, instruction_set, set_num_threads
 from ngrc._store import load
-from ngrc.datasets import lorenz
+from ngrc.datasets import double_scroll, henon, kuramoto_sivashinsky, lorenz, lorenz96, mackey_glass, narma, rossler
 from ngrc.errors import DivergenceError, NotFittedError
 from ngrc.layers import (
     Add,
@@ -46,18 +46,25 @@ __all__ = [
     "__version__",
     "datasets",
     "denormalize_data",
+    "double_scroll",
     "get_num_threads",
+    "henon",
     "instruction_set",
+    "kuramoto_sivashinsky",
     "layers",
     "load",
     "lorenz",
+    "lorenz96",
+    "mackey_glass",
     "metrics",
+    "narma",
     "normalize_data",
     "nrmse",
     "prepare_esn_data",
     "r2",
     "reservoir_input",
     "rmse",
+    "rossler",
     "set_num_threads",
     "utils",
     "valid_prediction_time",

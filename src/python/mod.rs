@@ -4,26 +4,13 @@ mod arrays;
 mod layer;
 mod model;
 mod runtime;
+mod systems;
 
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use crate::store::Contents;
-use crate::systems::Lorenz;
 use runtime::detached;
-
-#[pyfunction]
-fn lorenz(
-    py: Python<'_>,
-    rows: usize,
-    discard: usize,
-    dt: f64,
-    parameters: [f64; 3],
-    x0: [f64; 3],
-) -> PyResult<Bound<'_, PyAny>> {
-    let [sigma, rho, beta] = parameters;
-    Ok(detached(py, || Lorenz { dt, sigma, rho, beta, x0 }.sample(rows, discard))?.into_pyarray(py).into_any())
-}
 
 #[pyfunction]
 fn instruction_set() -> &'static str {
@@ -56,8 +43,8 @@ fn from_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>>
 mod _core {
     #[pymodule_export]
     use super::{
-        from_bytes, instruction_set, layer::PyLayer, load, lorenz, model::PyModel, runtime::get_num_threads,
-        runtime::set_num_threads,
+        from_bytes, instruction_set, layer::PyLayer, load, model::PyModel, runtime::get_num_threads,
+        runtime::set_num_threads, systems::sample,
     };
 
     #[pymodule_export]

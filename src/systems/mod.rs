@@ -1,75 +1,96 @@
 //! Dynamical systems to try models on.
+//!
+//! Each is a struct of settings whose `sample(rows, discard)` gives an array shaped `(rows, channels)`.
+//! Row 0 of `sample(rows, 0)` is the start.
+
+mod flows;
+mod kuramoto_sivashinsky;
+mod mackey_glass;
+mod maps;
 
 use ndarray::Array2;
 
-use crate::error::{Result, require};
+use crate::error::{Result, counted, require};
 use crate::{memory, work};
 
-/// The Lorenz system, integrated by the classical Runge-Kutta method.
-///
-/// ```
-/// let data = ngrc::systems::Lorenz { rho: 35.0, ..Default::default() }.sample(500, 1000)?;
-/// assert_eq!(data.dim(), (500, 3));
-/// # Ok::<(), ngrc::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct Lorenz {
-    /// The time between rows, and the integrator's step.
-    pub dt: f64,
-    /// The Prandtl number.
-    pub sigma: f64,
-    /// The Rayleigh number.
-    pub rho: f64,
-    /// The geometric factor.
-    pub beta: f64,
-    /// The starting point.
-    pub x0: [f64; 3],
-}
+pub use flows::{DoubleScroll, Lorenz, Lorenz96, Rossler};
+pub use kuramoto_sivashinsky::KuramotoSivashinsky;
+pub use mackey_glass::MackeyGlass;
+pub use maps::{Henon, Narma};
 
-impl Default for Lorenz {
-    fn default() -> Self {
-        Self { dt: 0.02, sigma: 10.0, rho: 28.0, beta: 8.0 / 3.0, x0: [1.0; 3] }
+/// More steps than this to a row would look like a hang.
+const MAX_STEPS: f64 = 1e9;
+
+/// Counts the values computed, so that a loop looks for an interrupt often but not on every turn.
+#[derive(Default)]
+struct Pace(usize);
+
+impl Pace {
+    fn tick(&mut self, values: usize) -> Result<()> {
+        self.0 += values;
+        if self.0 < 1 << 14 {
+            return Ok(());
+        }
+        self.0 = 0;
+        work::check()
     }
 }
 
-impl Lorenz {
-    /// `rows` states, after the first `discard`.
-    pub fn sample(&self, rows: usize, discard: usize) -> Result<Array2<f64>> {
-        require!(self.dt > 0.0, "dt must be positive, got {}", self.dt);
-        let slope = |[x, y, z]: [f64; 3]| [self.sigma * (y - x), x * (self.rho - z) - y, x * y - self.beta * z];
-        orbit(self.x0, rows, discard, |state| runge_kutta(state, self.dt, slope))
+fn positive(name: &str, value: f64) -> Result<()> {
+    require!(value > 0.0 && value.is_finite(), "{name} must be positive and finite, got {value:?}");
+    Ok(())
+}
+
+fn finite(parameters: &[(&str, f64)]) -> Result<()> {
+    for (name, value) in parameters {
+        require!(value.is_finite(), "{name} must be finite, got {value}");
     }
+    Ok(())
 }
 
-fn runge_kutta<const N: usize>(x: [f64; N], dt: f64, slope: impl Fn([f64; N]) -> [f64; N]) -> [f64; N] {
-    let from = |step: f64, k: [f64; N]| std::array::from_fn(|i| x[i] + step * k[i]);
-    let a = slope(x);
-    let b = slope(from(0.5 * dt, a));
-    let c = slope(from(0.5 * dt, b));
-    let d = slope(from(dt, c));
-    from(dt / 6.0, std::array::from_fn(|i| a[i] + 2.0 * b[i] + 2.0 * c[i] + d[i]))
+/// Cuts `span` into the fewest equal steps of at most `longest`, and gives their number and length.
+fn divide(name: &str, span: f64, longest: f64) -> Result<(usize, f64)> {
+    positive(name, span)?;
+    // The allowance keeps a quotient that rounded up from costing a further step.
+    let steps = (span / longest - 1e-9).ceil().max(1.0);
+    require!(steps <= MAX_STEPS, "{name}={span:?} takes over {MAX_STEPS:e} steps of {longest:?}; lower {name}");
+    Ok((steps as usize, span / steps))
 }
 
-fn orbit<const N: usize>(
-    mut state: [f64; N],
+/// `x0`, or else `rest` at each site, plus `perturb` times normal noise whose mean is removed.
+fn ring_start(sites: usize, x0: Option<&[f64]>, rest: f64, perturb: f64, seed: u64) -> Result<Vec<f64>> {
+    finite(&[("perturb", perturb)])?;
+    let given = x0.map_or(sites, <[f64]>::len);
+    require!(given == sites, "x0 holds {}, but sites is {sites}; give one for each site", counted(given, "number"));
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut normal = || (-2.0 * (1.0 - random.f64()).ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos();
+    let noise: Vec<f64> = (0..sites).map(|_| normal()).collect();
+    let mean = noise.iter().sum::<f64>() / sites as f64;
+    Ok((0..sites).map(|i| x0.map_or(rest, |x0| x0[i]) + perturb * (noise[i] - mean)).collect())
+}
+
+/// Records `rows` rows after the first `discard`. `advance` turns each into the next.
+fn orbit<Row: AsRef<[f64]>>(
+    mut row: Row,
     rows: usize,
     discard: usize,
-    next: impl Fn([f64; N]) -> [f64; N],
+    mut advance: impl FnMut(&mut Row, &mut Pace) -> Result<()>,
 ) -> Result<Array2<f64>> {
-    memory::afford(rows as f64 * N as f64, || format!("a series of {rows} rows"))?;
-    let mut series = Vec::with_capacity(rows);
+    let channels = row.as_ref().len();
+    memory::afford(rows as f64 * channels as f64, || format!("a series of {rows} rows"))?;
+    let (mut series, mut pace) = (Array2::zeros((rows, channels)), Pace::default());
     for step in 0..discard.saturating_add(rows) {
+        if step > 0 {
+            advance(&mut row, &mut pace)?;
+        }
         require!(
-            state.iter().all(|value| value.is_finite()),
-            "the system is not finite at step {step}; lower dt, and check x0 and the parameters"
+            row.as_ref().iter().all(|value| value.is_finite()),
+            "the system is not finite at step {step}; check x0 and the parameters, or lower dt if it has one"
         );
         if step >= discard {
-            series.push(state);
+            series.row_mut(step - discard).assign(&ndarray::aview1(row.as_ref()));
         }
-        if step % 4096 == 0 {
-            work::check()?;
-        }
-        state = next(state);
+        pace.tick(channels)?;
     }
-    Ok(series.into())
+    Ok(series)
 }
