@@ -1,8 +1,8 @@
 # Needs only Python 3.11 or later, Rust and make. Everything else goes into .venv.
 
 PYTHON ?= python3
-# torch's CPU build is gigabytes smaller than its default one. Set this empty to take the default.
-TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+# An index with torch's CPU build, which is gigabytes smaller than the default one on Linux.
+TORCH_INDEX ?=
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
@@ -61,6 +61,5 @@ $(VENV)/ngrc.stamp: $(VENV)/maturin.stamp $(SOURCES)
 
 $(VENV)/checks.stamp: $(VENV)/maturin.stamp Makefile
 	$(PIP) install 'numpy>=1.26' 'pytest>=8' 'ruff~=0.17.8' 'mypy~=2.5.0'
-	$(if $(TORCH_INDEX),$(PIP) install --retries 0 --timeout 10 --index-url $(TORCH_INDEX) 'torch>=2.2' 2>/dev/null ||) \
-		$(PIP) install 'torch>=2.2'
+	$(PIP) install $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) 'torch>=2.2'
 	touch $@

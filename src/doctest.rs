@@ -17,5 +17,10 @@ pub fn fitted() -> Result<Model> {
     let next = graph.add(Readout::new(28, 3).name("next"), &[features])?;
     graph
         .build(&[next])?
-        .fit(&Training::new(x.slice(s![..1, ..]), x.slice(s![1..-1, ..])).target("next", x.slice(s![2.., ..])))
+        .fit(&Training::new(x.slice(s![..1, ..]), x.slice(s![1..999, ..])).target("next", x.slice(s![2.., ..])))
+}
+
+/// The same shape as an estimator, fitted to [`lorenz`].
+pub fn forecaster() -> Result<crate::Forecaster> {
+    crate::Ngrc::new().k([2]).s([1]).p([2]).alpha([1e-6]).fit(&lorenz()?)
 }

@@ -11,11 +11,24 @@ const LEAF: usize = 1 << 19;
 /// Rows summed side by side, which keeps every vector full whatever the number of channels.
 const STRIPE: usize = 16;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Extent {
     pub min: Vec<f64>,
     pub max: Vec<f64>,
     pub mean: Vec<f64>,
+}
+
+/// Calls `visit` with the values of each run in a stretch, row after row.
+fn each_run(batch: &Batch, runs: &Runs, stretch: std::ops::Range<usize>, mut visit: impl FnMut(&[f64])) {
+    let mut staged = Vec::new();
+    for run in runs.within(stretch) {
+        let series = batch.0[run.series].slice(run.rows);
+        visit(series.flat().unwrap_or_else(|| {
+            staged.resize(series.rows() * series.channels(), 0.0);
+            series.for_each(|i, value| staged[i] = value);
+            &staged
+        }));
+    }
 }
 
 impl Extent {
@@ -25,20 +38,13 @@ impl Extent {
         let scan = |stretch| {
             let width = channels * STRIPE;
             let mut stripes = Self::empty(width);
-            let mut staged = Vec::new();
-            for run in runs.within(stretch) {
-                let series = batch.0[run.series].slice(run.rows);
-                let flat = series.flat().unwrap_or_else(|| {
-                    staged.resize(series.rows() * channels, 0.0);
-                    series.for_each(|i, value| staged[i] = value);
-                    &staged
-                });
+            each_run(batch, runs, stretch, |flat| {
                 vectorized!(|_simd| {
                     for chunk in flat.chunks(width) {
                         include([&mut stripes.min, &mut stripes.max, &mut stripes.mean], [chunk; 3], share);
                     }
-                });
-            }
+                })
+            });
             let mut extent = Self::empty(channels);
             (0..width).step_by(channels).for_each(|at| extent.merge(&stripes, at));
             Ok(extent)
@@ -47,12 +53,43 @@ impl Extent {
             left.merge(&right, 0);
             Ok(left)
         };
-        let extent = work::reduce(0..runs.rows(), LEAF / channels, &scan, &merge)?;
+        let mut extent = work::reduce(0..runs.rows(), LEAF / channels, &scan, &merge)?;
         if !extent.mean.iter().all(|mean| mean.is_finite()) {
             batch.check_finite(name, usize::MAX)?;
         }
         require!(extent.sizes().all(|size| size < 1e300), "{name} holds values too large to compute with; rescale it");
+        // Rounding must not give a constant channel a mean other than its value.
+        (0..channels).for_each(|c| extent.mean[c] = extent.mean[c].max(extent.min[c]).min(extent.max[c]));
         Ok(extent)
+    }
+
+    /// Each channel's population deviation over the same rows. It is summed in units of the range, so 1e±200 work.
+    pub fn deviation(&self, batch: &Batch, runs: &Runs) -> Result<Vec<f64>> {
+        let channels = self.mean.len();
+        let ranges: Vec<f64> =
+            self.min.iter().zip(&self.max).map(|(min, max)| (max - min).max(f64::MIN_POSITIVE)).collect();
+        let (means, scales) =
+            (self.mean.repeat(STRIPE), ranges.iter().map(|range| 1.0 / range).collect::<Vec<_>>().repeat(STRIPE));
+        let scan = |stretch| {
+            let mut squares = vec![0.0; means.len()];
+            each_run(batch, runs, stretch, |flat| {
+                vectorized!(|_simd| {
+                    for chunk in flat.chunks(means.len()) {
+                        for ((square, value), (mean, scale)) in
+                            squares.iter_mut().zip(chunk).zip(means.iter().zip(&scales))
+                        {
+                            *square += ((value - mean) * scale).powi(2);
+                        }
+                    }
+                })
+            });
+            Ok(squares)
+        };
+        let merge = |left: Vec<f64>, right: Vec<f64>| Ok(left.iter().zip(right).map(|(a, b)| a + b).collect());
+        let squares = work::reduce(0..runs.rows(), LEAF / channels, &scan, &merge)?;
+        Ok((0..channels)
+            .map(|c| ranges[c] * (squares[c..].iter().step_by(channels).sum::<f64>() / runs.rows() as f64).sqrt())
+            .collect())
     }
 
     fn empty(width: usize) -> Self {

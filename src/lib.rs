@@ -44,6 +44,8 @@ mod ridge;
 
 mod graph;
 
+mod estimator;
+
 mod store;
 pub mod systems;
 
@@ -53,6 +55,7 @@ pub mod doctest;
 mod python;
 
 pub use error::{Error, Result};
+pub use estimator::{Backtest, Candidate, Data, Forecaster, Live, Ngrc, Outlook, Warp};
 pub use features::{NgBuilder, NgReservoir};
 pub use graph::{
     EchoBuilder, EchoReservoir, Graph, Layer, Model, OnDivergence, Readout, Rollout, Standardize, State, Stream,

@@ -62,6 +62,16 @@ impl<'a> Series<'a> {
         }
     }
 
+    #[inline]
+    pub fn get(&self, row: usize, channel: usize) -> f64 {
+        with_view!(self, |view| widen(view[(row, channel)]))
+    }
+
+    #[inline]
+    pub fn row(self, row: usize) -> impl Iterator<Item = f64> + 'a {
+        (0..self.channels()).map(move |channel| self.get(row, channel))
+    }
+
     /// The last `rows`, or all of a shorter series.
     pub fn tail(self, rows: usize) -> Self {
         self.slice(self.rows().saturating_sub(rows)..self.rows())

@@ -9,6 +9,7 @@ use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::estimator::Forecaster;
 use crate::graph::{Layer, Model};
 use crate::memory;
 use crate::tensor::{Tensors, with_table};
@@ -25,9 +26,16 @@ const BLANK: &str = "00000000";
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Contents {
     /// With the state of each node that has one.
-    Graph { model: Model, states: Vec<Option<Buffer>> },
+    Graph {
+        model: Model,
+        states: Vec<Option<Buffer>>,
+    },
     /// One layer alone, as Python pickles it.
-    Layer { layer: Layer, state: Option<Buffer> },
+    Layer {
+        layer: Box<Layer>,
+        state: Option<Buffer>,
+    },
+    Estimator(Forecaster),
 }
 
 /// A layer's state, with a row for each series.
@@ -124,6 +132,7 @@ impl Contents {
                 states.len() <= model.layers().count()
                     && model.layers().zip(states).all(|(layer, state)| fits(layer, state))
             }
+            Self::Estimator(forecaster) => return forecaster.check().map_err(|error| error.to_string()),
             Self::Layer { layer, state } => {
                 layer.check().map(|()| fits(layer, state)).map_err(|error| error.to_string())?
             }
@@ -164,7 +173,14 @@ impl Contents {
     fn into_model(self) -> Result<Model> {
         match self {
             Self::Graph { model, .. } => Ok(model),
-            Self::Layer { .. } => Err(Error::File("the file holds one layer, not a model".into())),
+            _ => Err(Error::File("the file holds no graph; if NGRC saved it, open it as a Forecaster".into())),
+        }
+    }
+
+    fn into_forecaster(self) -> Result<Forecaster> {
+        match self {
+            Self::Estimator(forecaster) => Ok(forecaster),
+            _ => Err(Error::File("the file holds no estimator; if a graph saved it, open it as a Model".into())),
         }
     }
 }
@@ -212,5 +228,36 @@ impl Model {
     /// See [`to_bytes`](Self::to_bytes) for an example.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         Contents::from_bytes(bytes)?.into_model()
+    }
+}
+
+impl Forecaster {
+    /// Saves all that it needs to forecast and to go on learning, which includes its last training rows.
+    ///
+    /// ```
+    /// # let (model, folder) = (ngrc::doctest::forecaster()?, tempfile::tempdir()?);
+    /// let path = folder.path().join("lorenz.ngrc");
+    /// model.save(&path)?;
+    /// assert_eq!(ngrc::Forecaster::load(&path)?.forecast(50)?, model.forecast(50)?);
+    /// assert_eq!(ngrc::Forecaster::from_bytes(&model.to_bytes()?)?.forecast(50)?, model.forecast(50)?);
+    /// # Ok::<(), ngrc::Error>(())
+    /// ```
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Contents::Estimator(self.clone()).save(path.as_ref())
+    }
+
+    /// Opens what [`save`](Self::save), or Python's `NGRC.save`, wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Contents::load(path.as_ref())?.into_forecaster()
+    }
+
+    /// The bytes that [`save`](Self::save) writes.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        Contents::Estimator(self.clone()).to_bytes()
+    }
+
+    /// Opens the bytes that [`save`](Self::save) writes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Contents::from_bytes(bytes)?.into_forecaster()
     }
 }

@@ -38,3 +38,20 @@ pub(crate) fn deserialize<'de, D: Dimension, F: Deserializer<'de>>(from: F) -> R
     let array = array.ok_or_else(|| F::Error::custom(format!("tensor {name:?} is missing")))?;
     array.into_dimensionality().map_err(|_| F::Error::custom(format!("tensor {name:?} has the wrong number of axes")))
 }
+
+/// The same for a vector of floats, or of arrays of them.
+pub(crate) mod flat {
+    use bytemuck::Pod;
+    use ndarray::ArcArray1;
+    use serde::{Deserializer, Serializer, de::Error};
+
+    pub fn serialize<T: Pod, S: Serializer>(values: &[T], to: S) -> Result<S::Ok, S::Error> {
+        super::serialize(&ArcArray1::from(bytemuck::cast_slice::<T, f64>(values).to_vec()), to)
+    }
+
+    pub fn deserialize<'de, T: Pod, F: Deserializer<'de>>(from: F) -> Result<Vec<T>, F::Error> {
+        let values: ArcArray1<f64> = super::deserialize(from)?;
+        let values = bytemuck::try_cast_slice(values.as_slice().unwrap_or_default());
+        values.map(<[T]>::to_vec).map_err(|_| F::Error::custom("a tensor has the wrong length"))
+    }
+}

@@ -7,6 +7,7 @@ from ngrc._runtime import get_num_threads, instruction_set, set_num_threads
 from ngrc._store import load
 from ngrc.datasets import double_scroll, henon, kuramoto_sivashinsky, lorenz, lorenz96, mackey_glass, narma, rossler
 from ngrc.errors import DivergenceError, NotFittedError
+from ngrc.estimator import NGRC, fit_each
 from ngrc.layers import (
     Add,
     CGReadoutLayer,
@@ -27,6 +28,7 @@ from ngrc.model import ESNModel, ESNTrainer
 from ngrc.utils import denormalize_data, normalize_data, prepare_esn_data
 
 __all__ = [
+    "NGRC",
     "Add",
     "CGReadoutLayer",
     "Clamp",
@@ -49,6 +51,7 @@ __all__ = [
     "datasets",
     "denormalize_data",
     "double_scroll",
+    "fit_each",
     "get_num_threads",
     "henon",
     "instruction_set",

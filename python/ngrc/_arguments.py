@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import numbers
-from collections.abc import Iterable
+import sys
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,11 @@ def integer(name: str, value: Any, least: int = 0) -> int:
         raise ValueError(f"{name} must be at least {least}, got {value}")
     if value >= 2**63:
         raise ValueError(f"{name} must be below 2**63, got {value}")
-    return value
+    return int(value)
 
 
 def integers(name: str, values: Any, least: int = 0) -> list[int]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    if isinstance(values, str) or not np.iterable(values):
         raise TypeError(f"{name} must be a sequence of integers, got {values!r}")
     return [integer(f"each of {name}", value, least) for value in values]
 
@@ -31,7 +30,7 @@ def integers(name: str, values: Any, least: int = 0) -> list[int]:
 def real(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, got {value!r}")
-    if not math.isfinite(value):
+    if not abs(value if isinstance(value, int) else float(value)) <= sys.float_info.max:
         raise ValueError(f"{name} must be finite, got {value}")
     return float(value)
 
@@ -50,3 +49,7 @@ def choice(name: str, value: Any, options: tuple[str, ...]) -> str:
 
 def device_name(value: Any) -> str:
     return choice("device", value, ("cpu",))
+
+
+def raises(on_divergence: Any) -> bool:
+    return choice("on_divergence", on_divergence, ("raise", "nan")) == "raise"

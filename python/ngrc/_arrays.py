@@ -73,6 +73,13 @@ def as_series(data: Any, name: str) -> Array | list[Array]:
     return _each_series(data, name) if _holds_arrays(data) else as_batch(data, name)[0]
 
 
+def axes_of(data: Any) -> int:
+    """The axes of data that has already been read."""
+    if _holds_arrays(data):
+        return 3
+    return 1 + axes_of(data[0]) if isinstance(data, list | tuple) and data else np.ndim(data)
+
+
 def _each_series(data: Any, name: str) -> list[Array]:
     series = [as_numbers(item, f"{name}[{index}]") for index, item in enumerate(data)]
     for array in series:

@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from ngrc import _core
+from ngrc.estimator import NGRC
 from ngrc.model import ESNModel
 
 
@@ -18,6 +19,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is damaged, foreign or newer. The message says which.
     """
     native, states = _core.load(os.fspath(path))
+    if isinstance(native, _core.Forecaster):
+        return NGRC._opened(native)
     if not isinstance(native, _core.Model):
         raise ValueError(f"{os.fspath(path)} holds one layer, not a model")
     model = ESNModel.__new__(ESNModel)

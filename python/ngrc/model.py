@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ngrc import _core
-from ngrc._arguments import choice, device_name, flag, integer
+from ngrc._arguments import device_name, flag, integer, raises
 from ngrc._arrays import as_batch, as_numbers, as_series, with_axes
 from ngrc._layer import Input, Layer, Reservoir, Symbol, check_unshared
 from ngrc.errors import DivergenceError
@@ -197,7 +197,6 @@ class ESNModel:
         ndarray or tuple of ndarray
             Each output, with as many axes as the history.
         """
-        raises = choice("on_divergence", on_divergence, ("raise", "nan")) == "raise"
         horizon, native = integer("horizon", horizon, least=1), self._native()
         past, axes = _batches(_each_input(warmup_inputs), "warmup_inputs")
         future = [as_batch(driver, "forecast_inputs")[0] for driver in _each_input(forecast_inputs)]
@@ -206,7 +205,7 @@ class ESNModel:
         before = None if flag("reset", reset) else self._states()
         state = None if before is None else self._joined(before, len(past[0]))
         try:
-            results, after = native.forecast(past, future, horizon, state, raises)
+            results, after = native.forecast(past, future, horizon, state, raises(on_divergence))
         except DivergenceError as error:
             error.partial = with_axes(error.partial, axes)
             raise

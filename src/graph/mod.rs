@@ -24,8 +24,12 @@ pub use model::{Graph, Model, Symbol};
 #[cfg(feature = "python")]
 pub(crate) use model::{Node, Wiring};
 pub use readout::Readout;
+pub(crate) use regression::{Corpus, Regression};
+pub(crate) use rollout::Reach;
 pub use rollout::{OnDivergence, Rollout};
 pub use run::State;
+pub(crate) use samples::Track;
+pub(crate) use standardize::Spread;
 pub use standardize::Standardize;
 pub use stream::Stream;
 pub use train::Training;

@@ -202,7 +202,7 @@ impl<'a> Regression<'a> {
     }
 
     /// A solution as a readout holds it.
-    pub fn weights(&self, Solution { weights, report }: &Solution) -> Weights {
+    pub fn weights(&self, Solution { weights, report, .. }: &Solution) -> Weights {
         let outputs = self.design.outputs;
         let weight =
             |(output, feature): (usize, usize)| self.places[feature].map_or(0.0, |column| weights[(column, output)]);

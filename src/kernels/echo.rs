@@ -24,7 +24,7 @@ pub(crate) fn tanh(x: f64) -> f64 {
     let r = n.mul_add(-LN_2_LOW, n.mul_add(-std::f64::consts::LN_2, y));
     let mut factorial = 6_227_020_800.0;
     let mut series: f64 = 1.0 / factorial;
-    for k in (2..=13).rev() {
+    for k in (2..14).rev() {
         factorial /= f64::from(k);
         series = series.mul_add(r, 1.0 / factorial);
     }

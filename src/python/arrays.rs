@@ -21,9 +21,14 @@ impl<'py> FromPyObject<'_, 'py> for Input<'py> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let array = |object: &Bound<'py, PyAny>| match object.cast::<PyArray3<f64>>() {
-            Ok(array) => Ok(Array::F64(array.try_readonly()?)),
-            Err(_) => Ok(Array::F32(object.extract()?)),
+        let array = |object: &Bound<'py, PyAny>| {
+            // A broadcast view can claim more series than there is memory to list.
+            let count = object.len()?;
+            crate::memory::afford(32.0 * count as f64, || format!("a batch of {count} series"))?;
+            match object.cast::<PyArray3<f64>>() {
+                Ok(array) => Ok(Array::F64(array.try_readonly()?)),
+                Err(_) => Ok(Array::F32(object.extract()?)),
+            }
         };
         match object.cast::<PyList>() {
             Ok(list) => list.iter().map(|item| array(&item)).collect::<PyResult<_>>().map(Self),

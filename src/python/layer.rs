@@ -1,10 +1,11 @@
 //! One immutable layer. The package's layer objects are handles to these.
 
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyArray3, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 use super::arrays::{Input, StateArray, buffer};
+use super::parsed;
 use super::runtime::detached;
 use crate::features::{NgBuilder, NgReservoir};
 use crate::graph::{EchoBuilder, Layer, Readout};
@@ -13,10 +14,6 @@ use crate::tensor::{Tensors, with_table};
 
 #[pyclass(frozen, name = "Layer", module = "ngrc._core")]
 pub struct PyLayer(pub Layer);
-
-fn parsed<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
-    serde_json::from_str(json).map_err(|error| PyValueError::new_err(error.to_string()))
-}
 
 fn checked(layer: impl Into<Layer>) -> PyResult<PyLayer> {
     let layer = layer.into();
@@ -48,7 +45,7 @@ impl PyLayer {
     fn new(py: Python<'_>, kind: &str, settings: &str) -> PyResult<Self> {
         match kind {
             "ng" => checked(parsed::<NgBuilder>(settings)?.build()?),
-            "echo" => parsed::<EchoBuilder>(settings).and_then(|builder| checked(detached(py, || builder.build())?)),
+            "echo" => checked(detached(py, || parsed::<EchoBuilder>(settings)?.build())?),
             _ => checked(parsed::<Layer>(&format!("{{\"{kind}\":{settings}}}"))?),
         }
     }
@@ -105,6 +102,6 @@ impl PyLayer {
     }
 
     fn to_bytes(&self, state: StateArray) -> PyResult<Vec<u8>> {
-        Ok(Contents::Layer { layer: self.0.clone(), state: buffer(&state) }.to_bytes()?)
+        Ok(Contents::Layer { layer: Box::new(self.0.clone()), state: buffer(&state) }.to_bytes()?)
     }
 }

@@ -1,7 +1,9 @@
 //! The private native module under the Python package. It only converts, and calls the crate.
 
 mod arrays;
+mod estimator;
 mod layer;
+mod live;
 mod model;
 mod runtime;
 mod systems;
@@ -11,6 +13,10 @@ use pyo3::prelude::*;
 
 use crate::store::Contents;
 use runtime::detached;
+
+fn parsed<T: serde::de::DeserializeOwned>(json: &str) -> crate::Result<T> {
+    serde_json::from_str(json).map_err(|error| crate::Error::Invalid(error.to_string()))
+}
 
 #[pyfunction]
 fn instruction_set() -> &'static str {
@@ -25,7 +31,8 @@ fn opened(py: Python<'_>, contents: Contents) -> PyResult<Bound<'_, PyAny>> {
         Contents::Graph { model, states } => {
             (model::PyModel(model), states.into_iter().map(array).collect::<Vec<_>>()).into_bound_py_any(py)
         }
-        Contents::Layer { layer, state } => (layer::PyLayer(layer), vec![array(state)]).into_bound_py_any(py),
+        Contents::Layer { layer, state } => (layer::PyLayer(*layer), vec![array(state)]).into_bound_py_any(py),
+        Contents::Estimator(model) => (estimator::PyForecaster(model), [(); 0]).into_bound_py_any(py),
     }
 }
 
@@ -43,8 +50,8 @@ fn from_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>>
 mod _core {
     #[pymodule_export]
     use super::{
-        from_bytes, instruction_set, layer::PyLayer, load, model::PyModel, runtime::get_num_threads,
-        runtime::set_num_threads, systems::sample,
+        estimator::PyForecaster, estimator::fit, estimator::fit_each, from_bytes, instruction_set, layer::PyLayer,
+        live::PyLive, load, model::PyModel, runtime::get_num_threads, runtime::set_num_threads, systems::sample,
     };
 
     #[pymodule_export]

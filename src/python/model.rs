@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use super::arrays::{self, Input, Outputs, StateArray, batches, filled};
 use super::layer::PyLayer;
 use super::runtime::{about_file, detached};
-use crate::graph::{Model, Node, OnDivergence, Rollout, Training, Wiring};
+use crate::graph::{Model, Node, Rollout, Training, Wiring};
 use crate::store::Contents;
 
 #[pyclass(frozen, name = "Model", module = "ngrc._core")]
@@ -87,7 +87,7 @@ impl PyModel {
         raises: bool,
     ) -> PyResult<(Outputs<'py>, NextState<'py>)> {
         let (model, mut state) = (&self.0, arrays::state(&state));
-        let on_divergence = if raises { OnDivergence::Raise } else { OnDivergence::Nan };
+        let on_divergence = super::estimator::on_divergence(raises);
         let names = ["warmup_inputs", "forecast_inputs"];
         let rollout = Rollout {
             model,

@@ -3,13 +3,10 @@
 use numpy::{IntoPyArray, PyArray2};
 use pyo3::prelude::*;
 
+use super::parsed;
 use super::runtime::detached;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::systems::{DoubleScroll, Henon, KuramotoSivashinsky, Lorenz, Lorenz96, MackeyGlass, Narma, Rossler};
-
-fn parsed<T: serde::de::DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json).map_err(|error| Error::Invalid(error.to_string()))
-}
 
 /// `settings` holds the fields of the system's struct, as JSON.
 #[pyfunction]

@@ -14,7 +14,7 @@ use crate::work::{self, Stage};
 const PANEL: usize = 128;
 
 /// Overwrites the lower triangle with its factor. Returns whether the matrix was positive definite.
-pub(super) fn factorise(matrix: MatMut<f64>) -> Result<bool> {
+pub(crate) fn factorise(matrix: MatMut<f64>) -> Result<bool> {
     work::sized(matrix.nrows().pow(3) / 6, || {
         let stage = Stage::begin("solving", matrix.nrows());
         let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<f64>(PANEL, Par::Seq, Default::default()));

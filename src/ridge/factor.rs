@@ -22,6 +22,7 @@ const SWEEP: usize = 16;
 pub(crate) struct Factor {
     size: usize,
     /// Four columns at a time, each panel from the first row down to its diagonal.
+    #[serde(with = "crate::tensor::flat")]
     panels: Vec<Quad>,
 }
 
@@ -39,6 +40,30 @@ impl Merge for Factor {
 impl Factor {
     pub fn zeros(size: usize) -> Self {
         Self { size, panels: vec![[0.0; 4]; panel_start(size.div_ceil(4))] }
+    }
+
+    /// From the entries on and above the diagonal.
+    pub fn from_fn(size: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
+        let mut factor = Self::zeros(size);
+        for column in 0..size {
+            (0..=column).for_each(|row| factor.panels[panel_start(column / 4) + row][column % 4] = entry(row, column));
+        }
+        factor
+    }
+
+    /// The factor of the first `columns` and the last `outputs`, without the targets' remainders.
+    pub fn leading(&self, columns: usize, outputs: usize) -> Self {
+        let skipped = self.size - outputs - columns;
+        Self::from_fn(columns + outputs, |row, column| match (row < columns, column < columns) {
+            (_, true) => self.get(row, column),
+            (true, false) => self.get(row, column + skipped),
+            (false, false) => 0.0,
+        })
+    }
+
+    /// Whether a factor that was read from a file has this size.
+    pub fn has_size(&self, size: usize) -> bool {
+        self.size == size && self.panels.len() == panel_start(size.div_ceil(4))
     }
 
     pub fn size(&self) -> usize {

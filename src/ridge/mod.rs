@@ -9,6 +9,7 @@ mod factor;
 mod gradient;
 mod moments;
 mod solver;
+mod sums;
 mod triangle;
 
 use std::sync::Arc;
@@ -16,11 +17,14 @@ use std::sync::Arc;
 use faer::MatRef;
 
 pub(crate) use blocks::{Blocks, Layout, Samples};
+pub(crate) use cholesky::factorise;
 pub(crate) use factor::Factor;
 pub(crate) use gradient::Gradient;
 pub(crate) use moments::Moments;
 pub use solver::{Method, Report, Solver};
 pub(crate) use solver::{Ridge, Solution};
+pub(crate) use sums::Sums;
+pub(crate) use triangle::Triangle;
 
 use crate::error::Result;
 use crate::monomials::Monomials;

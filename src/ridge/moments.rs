@@ -19,7 +19,7 @@ const LEAST_ROWS: usize = 1024;
 
 /// Each dense value's products with itself and all later values, then the monomials up to twice the degree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Moments(pub Vec<f64>);
+pub(crate) struct Moments(#[serde(with = "crate::tensor::flat")] pub Vec<f64>);
 
 impl Merge for Moments {
     fn merge(mut self, other: Self) -> Result<Self> {

@@ -7,7 +7,7 @@ use faer::Mat;
 use serde::{Deserialize, Serialize};
 
 use super::triangle::Triangle;
-use super::{Design, Moments, Rows};
+use super::{Design, Moments, Rows, Sums};
 use crate::error::{Result, require};
 use crate::memory;
 
@@ -91,6 +91,7 @@ pub(crate) struct Solution {
     /// A row for each of the design's columns, and a column for each output.
     pub weights: Mat<f64>,
     pub report: Report,
+    pub sums: Sums,
 }
 
 impl Ridge {
@@ -176,8 +177,8 @@ impl Climb<'_> {
         method: Method,
         triangle: &Triangle,
         (low, high): (f64, f64),
-        weights: Mat<f64>,
-        objective: &[f64],
+        (weights, objective): (Mat<f64>, Vec<f64>),
+        sums: Sums,
     ) -> Result<Solution> {
         require!(
             weights.is_all_finite(),
@@ -189,6 +190,7 @@ impl Climb<'_> {
         let condition = (high / low).min(f64::MAX);
         Ok(Solution {
             weights,
+            sums,
             report: Report {
                 method,
                 condition,
@@ -232,13 +234,19 @@ impl Climb<'_> {
                 && noise * magnitude <= self.ridge.tol * (squares * spectrum.0).sqrt()
         };
         if trusted && (0..design.outputs).all(bounded) {
-            return self.finish(Method::Cholesky, &triangle, spectrum, weights, &objective).map(Some);
+            return self
+                .finish(Method::Cholesky, &triangle, spectrum, (weights, objective), Sums::Moments(moments))
+                .map(Some);
         }
         if !trusted && understated >= HOPELESS {
             return Ok(None);
         }
         let refined = self.refine(&triangle, weights, if trusted { miss } else { understated })?;
-        refined.map(|point| self.finish(Method::Cg, &triangle, spectrum, point.weights, &point.objective)).transpose()
+        refined
+            .map(|point| {
+                self.finish(Method::Cg, &triangle, spectrum, (point.weights, point.objective), Sums::Moments(moments))
+            })
+            .transpose()
     }
 
     /// Conjugate gradients, preconditioned by `triangle`. After a step of some size, the error that
@@ -294,7 +302,8 @@ impl Climb<'_> {
 
     /// Solves by QR, and corrects once from the data wherever that lowers the objective.
     fn qr(&mut self) -> Result<Solution> {
-        let triangle = Triangle::from_factor(self.rows.factor()?, self.penalty)?;
+        let factor = self.rows.factor()?;
+        let triangle = Triangle::from_factor(factor.clone(), self.penalty)?;
         self.passes += 1;
         let mut point = self.measure(triangle.weights(self.penalty.len()))?;
         let corrected = self.measure(&point.weights + triangle.step(point.downhill.as_ref()).0)?;
@@ -304,6 +313,6 @@ impl Climb<'_> {
                 point.weights.col_mut(output).copy_from(corrected.weights.col(output));
             }
         }
-        self.finish(Method::Qr, &triangle, triangle.spectrum(), point.weights, &point.objective)
+        self.finish(Method::Qr, &triangle, triangle.spectrum(), (point.weights, point.objective), Sums::Factor(factor))
     }
 }

@@ -153,6 +153,22 @@ impl Triangle {
         (smallest, largest)
     }
 
+    /// The unpenalised QR factor that has this triangle, and that gives `weights` under `penalty`.
+    pub fn factor_through(&self, weights: MatRef<f64>, penalty: &[f64]) -> Factor {
+        let columns = self.scales.len();
+        let upper = Mat::from_fn(columns, columns, |i, j| {
+            if i <= j && self.scales[j] > 0.0 { self.lower[(j, i)] / self.scales[j] } else { 0.0 }
+        });
+        let mut pull = Mat::from_fn(columns, weights.ncols(), |i, o| self.scales[i] * penalty[i] * weights[(i, o)]);
+        solve_lower_triangular_in_place(self.square(), pull.as_mut(), Par::Seq);
+        let targets = &upper * weights + pull;
+        Factor::from_fn(columns + weights.ncols(), |i, j| match (i < columns, j < columns) {
+            (_, true) => upper[(i, j)],
+            (true, false) => targets[(i, j - columns)],
+            (false, false) => 0.0,
+        })
+    }
+
     /// The columns that took part.
     pub fn rank(&self) -> usize {
         self.scales.iter().filter(|&&scale| scale > 0.0).count()

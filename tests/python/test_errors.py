@@ -35,7 +35,6 @@ def test_a_bad_parameter_is_refused_by_name(build, name, values):
             build(**{name: value})
 
 
-@pytest.mark.xfail(strict=True, reason="the conversion's own error comes through")
 @pytest.mark.parametrize("given", [{"alpha": 10**400}, {"taps": np.array(1)}])
 def test_a_parameter_that_cannot_be_converted_is_refused_by_name(given):
     with pytest.raises((TypeError, ValueError), match=next(iter(given))):
@@ -126,7 +125,6 @@ def test_a_job_too_large_for_memory_is_refused_with_its_size():
             job()
 
 
-@pytest.mark.xfail(strict=True, reason="the list of series is allocated unchecked")
 @pytest.mark.parametrize("batch", ["np.broadcast_to(1.0, (10**13, 2, 1))", "np.empty((10**13, 0, 1))"])
 def test_a_view_of_countless_series_does_not_abort_the_process(batch):
     script = f"""

@@ -1,0 +1,272 @@
+//! A series with what goes with it, its gaps, and owned copies of parts of it.
+
+use std::ops::Range;
+
+use ndarray::ArrayView2;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, counted, require};
+use crate::series::{Batch, Run, Runs, Series};
+
+/// Series for an [`Ngrc`](crate::Ngrc), with anything that goes with them row for row.
+///
+/// Any array, view or [`Batch`] converts into it. A row that holds NaN is a gap.
+///
+/// ```
+/// use ndarray::{Array1, s};
+/// use ngrc::{Data, Ngrc};
+///
+/// let lorenz = ngrc::doctest::lorenz()?;
+/// let weights = Array1::linspace(0.5, 1.0, lorenz.nrows());
+/// let data = Data::new(lorenz.slice(s![.., ..1])).drivers(lorenz.slice(s![.., 1..2])).y(lorenz.slice(s![.., 2..])).weights(&weights);
+/// assert!(Ngrc::new().k([4]).s([2]).p([2]).alpha([1e-6]).fit(data.clone())?.score(data)? > 0.99);
+/// # Ok::<(), ngrc::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Data<'a> {
+    pub(crate) series: Batch<'a>,
+    pub(crate) drivers: Option<Batch<'a>>,
+    pub(crate) y: Option<Batch<'a>>,
+    pub(crate) weights: Option<Batch<'a>>,
+}
+
+impl<'a, B: Into<Batch<'a>>> From<B> for Data<'a> {
+    fn from(series: B) -> Self {
+        Self::new(series)
+    }
+}
+
+/// The columns of the series, the drivers, `y` and the weights, with zero for those that are absent.
+pub(crate) type Widths = [usize; 4];
+
+/// What messages call those four.
+pub(crate) type Names = [&'static str; 4];
+pub(crate) const SERIES: Names = ["series", "drivers", "y", "sample_weight"];
+
+impl<'a> Data<'a> {
+    /// The series alone.
+    pub fn new(series: impl Into<Batch<'a>>) -> Self {
+        Self { series: series.into(), drivers: None, y: None, weights: None }
+    }
+
+    /// Inputs that are known ahead of time, and are not forecast.
+    pub fn drivers(self, drivers: impl Into<Batch<'a>>) -> Self {
+        Self { drivers: Some(drivers.into()), ..self }
+    }
+
+    /// A signal to infer from the series, in place of forecasting it.
+    pub fn y(self, y: impl Into<Batch<'a>>) -> Self {
+        Self { y: Some(y.into()), ..self }
+    }
+
+    /// The weight of each row's squared error in a fit.
+    pub fn weights(self, weights: impl Into<Batch<'a>>) -> Self {
+        Self { weights: Some(weights.into()), ..self }
+    }
+
+    fn parts(&self) -> [Option<&Batch<'a>>; 4] {
+        [Some(&self.series), self.drivers.as_ref(), self.y.as_ref(), self.weights.as_ref()]
+    }
+
+    pub(crate) fn widths(&self) -> Widths {
+        self.parts().map(|part| part.and_then(|batch| batch.0.first()).map_or(0, Series::channels))
+    }
+
+    pub(crate) fn length(&self, series: usize) -> usize {
+        self.series.0[series].rows()
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.series.0.iter().map(Series::rows).sum()
+    }
+
+    pub(crate) fn longest(&self) -> usize {
+        self.series.0.iter().map(Series::rows).max().unwrap_or(0)
+    }
+
+    /// Checks that the parts have the given widths, and go row for row.
+    pub(crate) fn check_shape(&self, widths: Widths, names: Names) -> Result<()> {
+        for ((part, width), name) in self.parts().into_iter().zip(widths).zip(names) {
+            let Some(part) = part else {
+                require!(
+                    width == 0,
+                    "the model was fitted with {} of {name}; pass {name} here too",
+                    counted(width, "column")
+                );
+                continue;
+            };
+            require!(part.0.iter().all(|series| series.channels() > 0), "{name} has no columns");
+            require!(
+                width > 0 || part.is_empty(),
+                "the model was fitted without {name}; leave it out, or fit again with it"
+            );
+            part.check_shape(&name, self.series.len(), width)?;
+            for (series, (ours, theirs)) in part.0.iter().zip(&self.series.0).enumerate() {
+                let (rows, expected, first) = (ours.rows(), theirs.rows(), names[0]);
+                require!(
+                    rows == expected,
+                    "{name} has {} in series {series}, but {first} has {expected}; they go row for row",
+                    counted(rows, "row")
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a row of the series and its drivers is all there.
+    pub(crate) fn is_complete(&self, series: usize, row: usize) -> bool {
+        self.parts()[..2].iter().flatten().all(|part| part.0[series].row(row).all(f64::is_finite))
+    }
+
+    /// Refuses infinity in a run, which unlike NaN is no gap. Returns whether all of it is finite.
+    pub(crate) fn check_run(&self, Run { series, rows }: &Run, names: Names) -> Result<bool> {
+        let mut finite = true;
+        for (part, name) in
+            self.parts().into_iter().zip(names).filter_map(|(part, name)| Some((part?.0[*series], name)))
+        {
+            let Some((first, ..)) = part.slice(rows.clone()).first_non_finite() else { continue };
+            finite = false;
+            for row in rows.start + first..rows.end {
+                if let Some((channel, value)) = part.row(row).enumerate().find(|(_, value)| value.is_infinite()) {
+                    return Err(Error::Invalid(format!(
+                        "{name} has {value} at series {series}, row {row}, channel {channel}; write NaN for a missing value"
+                    )));
+                }
+            }
+        }
+        Ok(finite)
+    }
+
+    /// Finds the gaps in data whose shape has been checked.
+    pub(crate) fn usable(&self, names: Names) -> Result<Usable> {
+        let mut usable = Usable { targets: Vec::new(), gaps: 0 };
+        for series in 0..self.series.len() {
+            let whole = Run { series, rows: 0..self.length(series) };
+            if self.check_run(&whole, names)? && self.weights.is_none() {
+                usable.targets.push((whole, 0));
+                continue;
+            }
+            let mut since = 0;
+            for row in whole.rows {
+                let weight = self.weights.as_ref().map_or(1.0, |weights| weights.0[series].get(row, 0));
+                require!(
+                    weight >= 0.0,
+                    "{} must not be negative or NaN, but is {weight} at series {series}, row {row}",
+                    names[3]
+                );
+                if !self.is_complete(series, row) {
+                    (since, usable.gaps) = (row + 1, usable.gaps + 1);
+                } else if self.y.as_ref().is_some_and(|y| y.0[series].row(row).any(f64::is_nan)) {
+                    usable.gaps += 1;
+                } else if weight > 0.0 {
+                    match usable.targets.last_mut() {
+                        Some((run, _)) if run.series == series && run.rows.end == row => run.rows.end += 1,
+                        _ => usable.targets.push((Run { series, rows: row..row + 1 }, since)),
+                    }
+                }
+            }
+        }
+        Ok(usable)
+    }
+}
+
+/// The rows that can be learned from.
+#[derive(Clone, Debug)]
+pub(crate) struct Usable {
+    /// Rows that are complete and have weight, each run with the row since which there was no gap.
+    targets: Vec<(Run, usize)>,
+    pub gaps: usize,
+}
+
+impl Usable {
+    /// The rows that have `reach` complete rows before them.
+    pub fn after(&self, reach: usize) -> Runs {
+        self.within(reach, |_| 0..usize::MAX)
+    }
+
+    /// Those of them that lie in each series' `span`.
+    pub fn within(&self, reach: usize, span: impl Fn(usize) -> Range<usize>) -> Runs {
+        let cut = |(run, since): &(Run, usize)| {
+            let span = span(run.series);
+            Run {
+                series: run.series,
+                rows: run.rows.start.max(since + reach).max(span.start)..run.rows.end.min(span.end),
+            }
+        };
+        self.targets.iter().map(cut).collect()
+    }
+}
+
+/// An owned copy of some data.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Excerpt {
+    pub widths: Widths,
+    /// The rows up to the end of each series.
+    ends: Vec<usize>,
+    pub parts: [Values; 4],
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Values(#[serde(with = "crate::tensor::flat")] pub Vec<f64>);
+
+impl Excerpt {
+    pub fn new(widths: Widths) -> Self {
+        Self { widths, ends: Vec::new(), parts: Default::default() }
+    }
+
+    /// Each run as a series of its own.
+    pub fn of(data: &Data, widths: Widths, runs: impl Iterator<Item = Run>) -> Self {
+        let mut excerpt = Self::new(widths);
+        runs.for_each(|run| excerpt.begin().extend(data, run));
+        excerpt
+    }
+
+    /// Starts another series.
+    pub fn begin(&mut self) -> &mut Self {
+        self.ends.push(self.ends.last().copied().unwrap_or(0));
+        self
+    }
+
+    /// Adds a run to the last series. A part that `data` lacks is NaN, or for the weights 1.
+    pub fn extend(&mut self, data: &Data, run: Run) {
+        for (((values, width), part), absent) in
+            self.parts.iter_mut().zip(self.widths).zip(data.parts()).zip([f64::NAN, f64::NAN, f64::NAN, 1.0])
+        {
+            match part.filter(|_| width > 0).map(|part| part.0[run.series].slice(run.rows.clone())) {
+                Some(series) if series.flat().is_some() => {
+                    values.0.extend_from_slice(series.flat().unwrap_or_default())
+                }
+                Some(series) => series.for_each(|_, value| values.0.push(value)),
+                None => values.0.resize(values.0.len() + run.rows.len() * width, absent),
+            }
+        }
+        self.ends.last_mut().into_iter().for_each(|end| *end += run.rows.len());
+    }
+
+    /// Adds rows of drivers to the last series, whose own values are not known there.
+    pub fn extend_drivers(&mut self, drivers: Series) {
+        drivers.for_each(|_, value| self.parts[1].0.push(value));
+        self.ends.last_mut().into_iter().for_each(|end| *end += drivers.rows());
+        self.parts[0].0.resize(self.parts[0].0.len() + drivers.rows() * self.widths[0], f64::NAN);
+    }
+
+    pub fn data(&self) -> Data<'_> {
+        let batch = |part: usize| {
+            let all =
+                Series::F64(ArrayView2::from_shape((*self.ends.last()?, self.widths[part]), &self.parts[part].0).ok()?);
+            let starts = std::iter::once(&0).chain(&self.ends);
+            (self.widths[part] > 0)
+                .then(|| Batch(starts.zip(&self.ends).map(|(&start, &end)| all.slice(start..end)).collect()))
+        };
+        Data { series: batch(0).unwrap_or_default(), drivers: batch(1), y: batch(2), weights: batch(3) }
+    }
+
+    /// Whether one that was read from a file holds what it says.
+    pub fn is_sound(&self) -> bool {
+        let sized = |&rows: &usize| {
+            self.parts.iter().zip(self.widths).all(|(values, width)| rows.checked_mul(width) == Some(values.0.len()))
+        };
+        self.ends.is_sorted() && self.ends.last().is_some_and(sized)
+    }
+}

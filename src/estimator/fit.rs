@@ -1,0 +1,298 @@
+//! A whole fit: check the data, search on it or on a part of it, and fit the winner on all of it.
+
+use std::sync::Arc;
+
+use super::data::{Data, Excerpt, SERIES, Usable};
+use super::forecaster::{Candidate, Choice, Forecaster};
+use super::frame::{Frame, Warp, warped};
+use super::identify::Estimate;
+use super::intervals::Calibration;
+use super::knowledge::{Knowledge, OfRows};
+use super::law::{Form, Law, Shape};
+use super::search::Search;
+use super::tether::stabilise;
+use super::trial::{Ground, Trial, best};
+use super::validation::{Exam, Folds};
+use super::{Ngrc, knob};
+use crate::error::{Error, Result, counted, require};
+use crate::extent::Extent;
+use crate::ridge::Ridge;
+use crate::series::{Run, Runs};
+use crate::work;
+
+/// The rows that a search sees, in at most so many stretches. More would choose a little better, and take longer.
+const SAMPLE: usize = 12_000;
+const STRETCHES: usize = 4;
+
+/// The most rows that a model is fitted to through its filter, which costs a thousand times plain regression.
+const FILTERED: usize = 24_000;
+
+/// The fewest windows that a search can train and validate on.
+const LEAST_WINDOWS: usize = 9;
+
+/// The longest lag that a search tries of its own accord.
+const MAX_LAG: usize = 200;
+
+/// Candidates that are refitted in turn while each proves unstable.
+const FINALISTS: usize = 3;
+
+/// Refuses data with fewer than `least` windows.
+fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: &str) -> Result<()> {
+    let (windows, rows, channels) = (usable.after(reach).rows(), data.longest(), data.widths()[0]);
+    let remedy = match (usable.gaps, channels > rows) {
+        (_, true) => "it looks transposed: time comes before channels".into(),
+        (0, _) if data.weights.is_some() => "pass more rows, or give more of them weight".into(),
+        (0, _) => "pass more rows".into(),
+        (gaps, _) => format!("pass more rows, or fill some of its {}", counted(gaps, "gap")),
+    };
+    require!(
+        windows >= least,
+        "series has {} of {}, but {needer} needs at least {} rows without a gap; {remedy}",
+        counted(rows, "row"),
+        counted(channels, "channel"),
+        reach + least
+    );
+    Ok(())
+}
+
+/// About `rows` of long data, in stretches spread over it. The last ends where the data does.
+fn sample(data: &Data, usable: &Usable, rows: usize, reach: usize) -> Option<Excerpt> {
+    let runs = usable.after(reach);
+    let stretches = if data.series.len() > 1 { data.series.len().clamp(STRETCHES, 4 * STRETCHES) } else { STRETCHES };
+    let (length, spare) =
+        (rows / stretches, runs.rows().checked_sub(rows + 1).map(|_| runs.rows() - rows / stretches)?);
+    let mut pieces: Vec<Run> = Vec::new();
+    for run in (0..stretches).map(|i| spare * i / (stretches - 1)).flat_map(|first| runs.within(first..first + length))
+    {
+        match pieces.last_mut() {
+            Some(last) if last.series == run.series && run.rows.start <= last.rows.end + reach + MAX_LAG => {
+                last.rows.end = run.rows.end
+            }
+            _ => pieces.push(Run { series: run.series, rows: run.rows.start - reach..run.rows.end }),
+        }
+    }
+    Some(Excerpt::of(data, data.widths(), pieces.into_iter()))
+}
+
+/// Whether the held-out rows keep to the range of those before them, and return to it often.
+pub(crate) fn is_recurrent(data: &Data, usable: &Usable, folds: &Folds) -> Result<bool> {
+    let (early, late) =
+        (usable.within(0, folds.before(0)), usable.within(0, |series| folds.before(0)(series).end..usize::MAX));
+    if early.rows() == 0 || late.rows() == 0 || data.y.is_some() {
+        return Ok(false);
+    }
+    let (early, late) = (Extent::of(&data.series, &early, &"series")?, Extent::of(&data.series, &late, &"series")?);
+    let whole = usable.after(1);
+    let keeps = |c: usize| {
+        let (range, centre) = (early.max[c] - early.min[c], early.mean[c]);
+        let side = |series: usize, row| data.series.0[series].get(row, c) > centre;
+        let crossings: usize = whole
+            .iter()
+            .map(|run| run.rows.clone().filter(|&row| side(run.series, row) != side(run.series, row - 1)).count())
+            .sum();
+        range == 0.0
+            || (late.min[c] >= early.min[c] - 0.5 * range
+                && late.max[c] <= early.max[c] + 0.5 * range
+                && (late.mean[c] - centre).abs() < 0.3 * range
+                && crossings >= 4)
+    };
+    Ok(2 * (0..early.mean.len()).filter(|&c| keeps(c)).count() > early.mean.len())
+}
+
+impl Ngrc {
+    /// Chooses whatever settings are open, and fits a model.
+    ///
+    /// See [`Ngrc`] for an example.
+    pub fn fit<'a>(&self, data: impl Into<Data<'a>>) -> Result<Forecaster> {
+        let (settings, data) = (self.checked()?, data.into());
+        let widths = data.widths();
+        data.check_shape([widths[0], widths[1], widths[2], widths[3].min(1)], SERIES)?;
+        let usable = data.usable(SERIES)?;
+        let fewest = |values: &Option<Vec<usize>>| values.as_ref().map_or(1, |values| values[0]);
+        let most = |values: &Option<Vec<usize>>| values.iter().flatten().copied().max().unwrap_or(1);
+        let lag = Shape { k: most(&settings.k), s: most(&settings.s), p: 1 }.lag();
+        let (fixed, reach) = (settings.fixed(), lag.saturating_add(1));
+        let needer = if lag > 0 { format!("k={}, s={}", most(&settings.k), most(&settings.s)) } else { "a fit".into() };
+        crate::features::NgReservoir::builder(widths[0] + widths[1])
+            .k(fewest(&settings.k))
+            .p(most(&settings.p))
+            .build()?;
+        check_rows(
+            &data,
+            &usable,
+            reach.min(1 << 40),
+            if fixed.is_some() { 2 } else { LEAST_WINDOWS.max(lag / 2) },
+            &needer,
+        )?;
+        let frame = Arc::new(Frame::of(&data, &usable.after(0), settings.driver_lag, Vec::new())?);
+        let Some((shape, alpha)) = fixed else {
+            return work::in_pool(|| settings.searched(&data, &usable, frame, lag));
+        };
+        let form = Form::new(frame, shape)?;
+        Ridge::afford(form.features(), 0.0)?;
+        let penalty = (0..form.features()).map(|column| if column == 0 { 0.0 } else { alpha }).collect();
+        let (law, knowledge, _) = regress(&form, false, penalty, &data, &usable.after(form.reach()))?;
+        Ok(Forecaster::new(settings, law, knowledge, alpha, None, &data, &usable))
+    }
+
+    /// Fits a model to each of `many` in parallel. One that fails gives its error, and the others go on.
+    ///
+    /// ```
+    /// use ndarray::s;
+    ///
+    /// let lorenz = ngrc::doctest::lorenz()?;
+    /// let many = [lorenz.slice(s![..500, ..]).into(), lorenz.slice(s![..2, ..]).into()];
+    /// let models = ngrc::Ngrc::new().k([2]).s([1]).p([2]).alpha([1e-6]).fit_each(&many)?;
+    /// assert!(models[0].is_ok() && models[1].is_err());
+    /// # Ok::<(), ngrc::Error>(())
+    /// ```
+    pub fn fit_each(&self, many: &[Data]) -> Result<Vec<Result<Forecaster>>> {
+        let (settings, stage) = (self.checked()?, work::Stage::begin("fitting series", many.len()));
+        let fit = |data: &Data| match settings.fit(data.clone()) {
+            Err(Error::Interrupted) => Err(Error::Interrupted),
+            result => stage.advance(1).map(|()| result),
+        };
+        let shares = many.chunks(many.len().div_ceil(256).max(1)).collect();
+        Ok(work::map(shares, usize::MAX, |share| share.iter().map(fit).collect::<Result<Vec<_>>>())?
+            .into_iter()
+            .flatten()
+            .collect())
+    }
+
+    fn searched(&self, all: &Data, all_usable: &Usable, frame: Arc<Frame>, given_lag: usize) -> Result<Forecaster> {
+        let part = sample(all, all_usable, SAMPLE.max(8 * given_lag), given_lag + 1);
+        let data = &part.as_ref().map_or_else(|| all.clone(), Excerpt::data);
+        let usable = &data.usable(SERIES)?;
+        // Every candidate is scored from the same starts, so the longest window must fit before most rows.
+        let plentiful =
+            |&lag: &usize| 4 * lag <= data.longest() && 2 * usable.after(lag + 1).rows() >= usable.after(1).rows();
+        let lag = (0..=MAX_LAG).take_while(plentiful).last().unwrap_or(0).max(given_lag);
+        let folds = &Folds::new(data, usable);
+        let held: Vec<Runs> = (0..folds.len()).map(|fold| usable.within(lag + 1, folds.held(fold))).collect();
+        require!(
+            held.iter().any(|runs| runs.rows() > 0),
+            "series has no window of {} rows without a gap in its later half, so nothing can be validated; fill some gaps, or lower k or s",
+            lag + 2
+        );
+        let exam = &Exam::new(
+            data,
+            &held,
+            knob("STARTS", 32.0) as usize,
+            (0..frame.outputs()).map(|c| 1.0 / frame.target.scale(c)).collect(),
+        );
+        let ground = Ground { data, frame: &frame, usable, folds, exam, recurrent: is_recurrent(data, usable, folds)? };
+
+        let mut search = Search::new(self, lag);
+        search.try_linear(ground)?;
+        search.climb(ground, None)?;
+        // Only a series that is still badly predicted is worth warping.
+        let rough = !frame.infers && best(&search.trials).is_some_and(|best| best.score.first[0] > knob("ROUGH", 0.03));
+        let mut warps = Vec::new();
+        for bends in [Warp::Sqrt, Warp::Log]
+            .into_iter()
+            .filter(|_| rough)
+            .filter_map(|warp| frame.bends_for(warp, data, &usable.after(0)))
+        {
+            let copy = warped(all, &bends);
+            let frame = Frame::of(
+                &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data),
+                &all_usable.after(0),
+                self.driver_lag,
+                bends,
+            )?;
+            warps.extend(warped(data, &frame.bends).map(|copy| (Arc::new(frame), copy)));
+        }
+        let views: Vec<Data> = warps.iter().map(|(_, copy)| copy.data()).collect();
+        let mut grounds = vec![ground];
+        for ((frame, _), data) in warps.iter().zip(&views) {
+            grounds.push(Ground { data, frame, ..ground });
+            search.try_linear(grounds[grounds.len() - 1])?;
+            search.climb(grounds[grounds.len() - 1], Some(2))?;
+        }
+        let ground_of = |trial: &Trial| {
+            grounds.iter().copied().find(|ground| Arc::ptr_eq(ground.frame, &trial.form().frame)).unwrap_or(ground)
+        };
+        let leading = best(&search.trials).map_or(ground, ground_of);
+        if search.looks_noisy() {
+            search.try_filters(leading)?;
+        }
+        if best(&search.trials).is_none_or(|best| best.laws[0].noise.is_none()) {
+            search.deepen(leading)?;
+        }
+
+        let mut winner: Option<(f64, &Trial, Law, Knowledge, f64, f64)> = None;
+        for trial in search.ranked(ground).into_iter().take(if part.is_some() {
+            1
+        } else {
+            knob("FINAL", FINALISTS as f64) as usize
+        }) {
+            if winner.as_ref().is_some_and(|winner| winner.0 <= trial.merit() || winner.5 == 0.0) {
+                break;
+            }
+            let copy = warped(all, &trial.form().frame.bends);
+            let (law, knowledge, alpha, escapes) =
+                refit(trial, ground_of(trial), &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data), all_usable)?;
+            let merit = trial.merit() + knob("ESCAPE", 3.0) * escapes;
+            if winner.as_ref().is_none_or(|winner| merit < winner.0) {
+                winner = Some((merit, trial, law, knowledge, alpha, escapes));
+            }
+        }
+        let too_few = || {
+            Error::Invalid(format!(
+                "series has {}, too few for any of the given k, s and p; pass more rows",
+                counted(all.rows(), "row")
+            ))
+        };
+        let (_, trial, law, knowledge, alpha, escapes) = winner.ok_or_else(too_few)?;
+        let calibration = (!frame.infers)
+            .then(|| Calibration::of(&trial.laws, ground_of(trial).data, usable, folds, ground.recurrent));
+        let calibration = match calibration {
+            Some(Err(Error::Invalid(_))) => None,
+            other => other.transpose()?,
+        };
+        let mut candidates: Vec<Candidate> = search.trials.iter().map(Candidate::of).collect();
+        candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
+        let choice = Choice {
+            winner: Candidate::of(trial),
+            linear: search.linear.as_ref().map(Candidate::of),
+            candidates,
+            horizon: exam.horizon,
+            escapes,
+            calibration,
+        };
+        Ok(Forecaster::new(self.clone(), law, knowledge, alpha, Some(choice), all, all_usable))
+    }
+}
+
+/// The ridge solution over `runs`, what it learned, and its training error.
+pub(crate) fn regress(
+    form: &Form,
+    fenced: bool,
+    penalty: Vec<f64>,
+    data: &Data,
+    runs: &Runs,
+) -> Result<(Law, Knowledge, f64)> {
+    let solution = form.regress(data, runs, |rows| Ridge::default().solve_with(rows, &penalty))?;
+    Ok((
+        form.law(solution.weights.as_ref(), fenced, None),
+        Knowledge { penalty, of_rows: OfRows::Sums(solution.sums) },
+        solution.report.rmse,
+    ))
+}
+
+/// Fits a trial's model on all the data, and tethers it. Gives its `alpha`, and the share of long rollouts that escape.
+fn refit(trial: &Trial, ground: Ground, all: &Data, usable: &Usable) -> Result<(Law, Knowledge, f64, f64)> {
+    let (law, reach) = (trial.laws[trial.laws.len() - 1].clone(), trial.form().reach());
+    let (law, knowledge, residual) = if law.noise.is_some() {
+        let part = sample(all, usable, FILTERED, reach);
+        let data = part.as_ref().map_or_else(|| all.clone(), Excerpt::data);
+        let (estimate, normal) =
+            Estimate { law, prior: trial.penalty.clone() }.improved(&data, &data.usable(SERIES)?.after(reach), 2)?;
+        (estimate.law, Knowledge::precision(normal.as_ref(), estimate.prior), 1.0)
+    } else {
+        regress(&law.form, law.fenced, trial.penalty.clone(), all, &usable.after(reach))?
+    };
+    let (law, knowledge, escapes) =
+        if law.fenced { stabilise(ground, law, knowledge, residual)? } else { (law, knowledge, 0.0) };
+    Ok((law, knowledge, trial.alpha, escapes))
+}

@@ -1,0 +1,247 @@
+//! The units that a model works in: each channel's warp, centre and scale, and what the data spanned.
+
+use serde::{Deserialize, Serialize};
+
+use super::data::{Data, Excerpt, SERIES, Widths};
+use crate::error::{Result, require};
+use crate::extent::Extent;
+use crate::graph::{Spread, Standardize};
+use crate::ridge::Merge;
+use crate::series::{Batch, Run, Runs};
+
+/// A channel is warped only if its skewness is above this.
+const SKEWED: f64 = 0.5;
+
+/// How far below a channel's minimum its warp starts, in deviations. Less makes the smallest values count for more.
+const WARP_MARGIN: f64 = 0.02;
+
+/// How far outside the data's range the fence stands, as a share of it. Nearer rescues more, but cuts off real extremes.
+const FENCE_MARGIN: f64 = 0.25;
+
+/// A map that evens out a skewed channel.
+///
+/// See [`Candidate`](crate::Candidate) for an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Warp {
+    /// The square root of the distance from just below the minimum.
+    Sqrt,
+    /// Its logarithm.
+    Log,
+}
+
+/// `warp((x - origin) / unit)`. The minimum maps from 1. Below that it goes on as a straight line, so it always inverts.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Bend {
+    pub warp: Warp,
+    pub origin: f64,
+    pub unit: f64,
+}
+
+impl Bend {
+    pub fn forward(&self, x: f64) -> f64 {
+        match (self.warp, (x - self.origin) / self.unit) {
+            (Warp::Sqrt, z) if z < 1.0 => 0.5 * (z + 1.0),
+            (Warp::Log, z) if z < 1.0 => z - 1.0,
+            (Warp::Sqrt, z) => z.sqrt(),
+            (Warp::Log, z) => z.ln(),
+        }
+    }
+
+    pub fn back(&self, w: f64) -> f64 {
+        let z = match self.warp {
+            Warp::Sqrt if w < 1.0 => 2.0 * w - 1.0,
+            Warp::Log if w < 0.0 => w + 1.0,
+            Warp::Sqrt => w * w,
+            Warp::Log => w.exp(),
+        };
+        self.origin + self.unit * z
+    }
+}
+
+/// Some columns' statistics, in the units after any warp.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Columns {
+    #[serde(flatten)]
+    pub extent: Extent,
+    pub deviation: Vec<f64>,
+}
+
+impl Columns {
+    fn of(parts: &[Option<&Batch>], names: &[&str], runs: &Runs) -> Result<Self> {
+        let mut all =
+            Self { extent: Extent { min: Vec::new(), max: Vec::new(), mean: Vec::new() }, deviation: Vec::new() };
+        for (part, name) in parts.iter().zip(names).filter_map(|(part, name)| Some(((*part)?, name))) {
+            let extent = Extent::of(part, runs, name)?;
+            all.deviation.extend(extent.deviation(part, runs)?);
+            all.extent.min.extend(extent.min);
+            all.extent.max.extend(extent.max);
+            all.extent.mean.extend(extent.mean);
+        }
+        Ok(all)
+    }
+
+    /// What a column is divided by. A constant one is only centred.
+    pub fn scale(&self, column: usize) -> f64 {
+        if self.deviation[column] < f64::MIN_POSITIVE { 1.0 } else { self.deviation[column] }
+    }
+
+    pub fn layer(&self) -> Standardize {
+        Standardize::with(
+            self.extent.mean.clone(),
+            (0..self.deviation.len()).map(|column| self.scale(column)).collect(),
+        )
+    }
+
+    fn is_sound(&self, width: usize) -> bool {
+        let Extent { min, max, mean } = &self.extent;
+        [min, max, mean, &self.deviation].iter().all(|values| values.len() == width)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Frame {
+    pub channels: usize,
+    pub drivers: usize,
+    pub driver_lag: usize,
+    /// Whether the model infers `y`, and does not forecast.
+    pub infers: bool,
+    /// For each channel, or empty if none is warped.
+    pub bends: Vec<Option<Bend>>,
+    /// The channels, then the drivers.
+    pub inputs: Columns,
+    /// What a target is measured from and in: `y`'s mean and deviation, or zero and the channels' first deviations.
+    pub target: Columns,
+    /// The rows behind the statistics, less what was forgotten.
+    pub rows: f64,
+}
+
+impl Frame {
+    /// The frame of data that is already warped by `bends`.
+    pub fn of(data: &Data, runs: &Runs, driver_lag: usize, bends: Vec<Option<Bend>>) -> Result<Self> {
+        let [channels, drivers, ..] = data.widths();
+        let inputs = Columns::of(&[Some(&data.series), data.drivers.as_ref()], &SERIES, runs)?;
+        let zeros = || vec![0.0; channels];
+        let target = match &data.y {
+            Some(y) => Columns::of(&[Some(y)], &SERIES[2..], runs)?,
+            None => Columns {
+                extent: Extent { min: zeros(), max: zeros(), mean: zeros() },
+                deviation: inputs.deviation[..channels].to_vec(),
+            },
+        };
+        Ok(Self {
+            channels,
+            drivers,
+            driver_lag,
+            infers: data.y.is_some(),
+            bends,
+            inputs,
+            target,
+            rows: runs.rows() as f64,
+        })
+    }
+
+    pub fn width(&self) -> usize {
+        self.channels + self.drivers
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.target.deviation.len()
+    }
+
+    /// The widths of the data that the model takes, with or without `y`.
+    pub fn widths(&self, with_y: bool) -> Widths {
+        [self.channels, self.drivers, if with_y && self.infers { self.outputs() } else { 0 }, 0]
+    }
+
+    /// How many rows before a predicted one its window starts, given the longest lag.
+    pub fn reach(&self, lag: usize) -> usize {
+        lag + if self.infers { self.driver_lag.min(self.drivers) } else { 1 }
+    }
+
+    /// The warps for this frame's skewed channels, if it has any.
+    pub fn bends_for(&self, warp: Warp, data: &Data, runs: &Runs) -> Option<Vec<Option<Bend>>> {
+        let bend = |c: usize| {
+            let (Extent { min, mean, .. }, scale) = (&self.inputs.extent, self.inputs.scale(c));
+            let values = runs.iter().flat_map(|run| run.rows.clone().map(|row| data.series.0[run.series].get(row, c)));
+            let skew = values.map(|value| ((value - mean[c]) / scale).powi(3)).sum::<f64>() / runs.rows() as f64;
+            (skew > SKEWED).then_some(Bend { warp, origin: min[c] - WARP_MARGIN * scale, unit: WARP_MARGIN * scale })
+        };
+        Some((0..self.channels).map(bend).collect::<Vec<_>>()).filter(|bends| bends.iter().any(Option::is_some))
+    }
+
+    /// Takes rows of the series from the user's units to the model's.
+    pub fn warp(&self, rows: &mut [f64]) {
+        apply(&self.bends, rows, Bend::forward);
+    }
+
+    pub fn unwarp(&self, rows: &mut [f64]) {
+        apply(&self.bends, rows, Bend::back);
+    }
+
+    /// A box a little wider than the training data.
+    pub fn fence(&self) -> Vec<[f64; 2]> {
+        let Extent { min, max, .. } = &self.inputs.extent;
+        (0..self.channels).map(|c| self.around(c, min[c], max[c])).collect()
+    }
+
+    pub fn around(&self, channel: usize, low: f64, high: f64) -> [f64; 2] {
+        let range = self.inputs.extent.max[channel] - self.inputs.extent.min[channel];
+        let margin = super::knob("FENCE", FENCE_MARGIN) * if range > 0.0 { range } else { 1.0 + high.abs() };
+        [low - margin, high + margin]
+    }
+
+    /// Refuses a value of a driver that never varied, about whose effect the model knows nothing.
+    pub fn check_drivers(&self, name: &str, values: impl Iterator<Item = f64>) -> Result<()> {
+        for (value, column) in values.zip((self.channels..self.width()).cycle()) {
+            let (known, driver) = (self.inputs.extent.min[column], column - self.channels);
+            let fixed = known == self.inputs.extent.max[column];
+            require!(
+                !fixed || value == known || value.is_nan(),
+                "{name} has {value} in column {driver}, which was always {known} in training, so its effect is unknown; train on data in which it varies"
+            );
+        }
+        Ok(())
+    }
+
+    /// Takes in the frame of later rows, after keeping a share of the old ones. With `rescale` off, only the range grows.
+    pub fn extended(&self, later: &Self, kept: f64, rescale: bool) -> Result<Self> {
+        let spread = |frame: &Self, count| Spread {
+            count,
+            columns: frame.inputs.extent.mean.iter().copied().zip(frame.inputs.deviation.iter().copied()).collect(),
+        };
+        let (mut frame, merged) = (self.clone(), spread(self, kept * self.rows).merge(spread(later, later.rows))?);
+        let Columns { extent, deviation } = &mut frame.inputs;
+        for (c, &(mean, std)) in merged.columns.iter().enumerate() {
+            (extent.min[c], extent.max[c]) =
+                (extent.min[c].min(later.inputs.extent.min[c]), extent.max[c].max(later.inputs.extent.max[c]));
+            if rescale {
+                (extent.mean[c], deviation[c]) = (mean, std);
+            }
+        }
+        Ok(Self { rows: merged.count, ..frame })
+    }
+
+    /// Whether one that was read from a file is consistent.
+    pub fn is_sound(&self) -> bool {
+        let width = self.channels.checked_add(self.drivers).filter(|_| self.channels > 0 && self.driver_lag <= 1);
+        let outputs = if self.infers { self.outputs().max(1) } else { self.channels };
+        width.is_some_and(|width| self.inputs.is_sound(width))
+            && self.target.is_sound(outputs)
+            && [0, self.channels].contains(&self.bends.len())
+    }
+}
+
+fn apply(bends: &[Option<Bend>], rows: &mut [f64], map: impl Fn(&Bend, f64) -> f64) {
+    for (value, bend) in rows.iter_mut().zip(bends.iter().cycle()) {
+        *value = bend.as_ref().map_or(*value, |bend| map(bend, *value));
+    }
+}
+
+/// A copy of all the data in a model's units, or none if those are the user's.
+pub(crate) fn warped(data: &Data, bends: &[Option<Bend>]) -> Option<Excerpt> {
+    let whole = (0..data.series.len()).map(|series| Run { series, rows: 0..data.length(series) });
+    let mut copy = (!bends.is_empty()).then(|| Excerpt::of(data, data.widths(), whole))?;
+    apply(bends, &mut copy.parts[0].0, Bend::forward);
+    Some(copy)
+}

@@ -1,0 +1,234 @@
+//! A polynomial map of the taps, as the graphs that train it and roll it out.
+
+use std::sync::{Arc, OnceLock};
+
+use faer::{Mat, MatRef};
+use ndarray::{ArcArray2, Array2};
+use serde::{Deserialize, Serialize};
+
+use super::data::Data;
+use super::filter::Noise;
+use super::frame::Frame;
+use crate::error::Result;
+use crate::features::NgReservoir;
+use crate::graph::{Corpus, Graph, Layer, Model, Reach, Readout, Regression, Track};
+use crate::kernels::polynomial::Polynomial;
+use crate::monomials::{self, Monomials, Products};
+use crate::series::{Batch, Runs};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Shape {
+    pub k: usize,
+    pub s: usize,
+    pub p: usize,
+}
+
+impl Shape {
+    pub fn lag(&self) -> usize {
+        (self.k - 1).saturating_mul(self.s)
+    }
+
+    pub fn features(&self, width: usize) -> usize {
+        monomials::count_up_to(self.k.saturating_mul(width).min(1 << 40), self.p) as usize
+    }
+}
+
+/// The features of a model: a shape, in a frame.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Form {
+    pub frame: Arc<Frame>,
+    pub layer: NgReservoir,
+}
+
+impl Form {
+    pub fn new(frame: Arc<Frame>, Shape { k, s, p }: Shape) -> Result<Self> {
+        Ok(Self { layer: NgReservoir::builder(frame.width()).k(k).s(s).p(p).cumulative(true).build()?, frame })
+    }
+
+    pub fn shape(&self) -> Shape {
+        let lags = self.layer.lags();
+        Shape { k: lags.len(), s: lags.get(1).copied().unwrap_or(1), p: self.layer.degree() }
+    }
+
+    pub fn features(&self) -> usize {
+        self.layer.feature_dim()
+    }
+
+    /// How many rows before a predicted one its window starts.
+    pub fn reach(&self) -> usize {
+        self.frame.reach(self.layer.warmup_length())
+    }
+
+    /// A graph from the series and the drivers to the features, with the nodes of the series and of those.
+    fn graph(&self) -> Result<(Graph, usize, usize)> {
+        let mut graph = Graph::new();
+        let series = graph.push(Layer::Input(self.frame.channels), Vec::new())?;
+        let mut inputs = series;
+        if self.frame.drivers > 0 {
+            let drivers = graph.push(Layer::Input(self.frame.drivers), Vec::new())?;
+            inputs = graph.push(Layer::Concatenate, vec![series, drivers])?;
+        }
+        let scaled = graph.push(self.frame.inputs.layer().into(), vec![inputs])?;
+        let features = graph.push(self.layer.clone().into(), vec![scaled])?;
+        Ok((graph, series, features))
+    }
+
+    /// Gives `job` the row source that predicts `runs` of `data`, in scaled increments or scaled `y`.
+    pub fn regress<T>(&self, data: &Data, runs: &Runs, job: impl FnOnce(&Regression) -> Result<T>) -> Result<T> {
+        let (frame, (mut graph, series, features)) = (&self.frame, self.graph()?);
+        let mut target = graph.push(Layer::Input(frame.outputs()), Vec::new())?;
+        if !frame.infers {
+            target = graph.push(Layer::Subtract, vec![target, series])?;
+        }
+        let target = graph.push(frame.target.layer().into(), vec![target])?;
+        let weight = data.weights.as_ref().map(|_| graph.push(Layer::Input(1), Vec::new())).transpose()?;
+        // Time is the row that is predicted, so an input that comes a row earlier starts a row later.
+        let inputs: [(Option<&Batch>, usize); 4] = [
+            (Some(&data.series), usize::from(!frame.infers)),
+            (data.drivers.as_ref(), frame.driver_lag),
+            (data.y.as_ref().or(Some(&data.series)), 0),
+            (data.weights.as_ref(), 0),
+        ];
+        let tracks: Vec<Vec<Track>> = inputs
+            .into_iter()
+            .filter_map(|(batch, origin)| {
+                Some(batch?.0.iter().map(|&body| Track { lead: body, body, origin }).collect())
+            })
+            .collect();
+        job(&Regression::new(&graph, Corpus { tracks: &tracks, runs }, features, target, weight, true)?)
+    }
+
+    /// The law with these weights, which have a row for each feature.
+    pub fn law(&self, weights: MatRef<f64>, fenced: bool, noise: Option<Noise>) -> Law {
+        let weights = ArcArray2::from_shape_fn((weights.ncols(), weights.nrows()), |(output, feature)| {
+            weights[(feature, output)]
+        });
+        Law { form: self.clone(), weights, fenced, noise, compiled: Arc::default() }
+    }
+}
+
+/// A form with its weights, and the guards that go with them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Law {
+    #[serde(flatten)]
+    pub form: Form,
+    /// A row for each output, from standardised taps to the scaled target.
+    #[serde(with = "crate::tensor")]
+    pub weights: ArcArray2<f64>,
+    pub fenced: bool,
+    /// With it, a history is filtered before a forecast starts.
+    pub noise: Option<Noise>,
+    #[serde(skip)]
+    compiled: Arc<Compiled>,
+}
+
+#[derive(Debug, Default)]
+struct Compiled {
+    model: OnceLock<Model>,
+    value: OnceLock<Polynomial>,
+    slopes: OnceLock<Polynomial>,
+}
+
+fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
+}
+
+impl Law {
+    pub fn frame(&self) -> &Frame {
+        &self.form.frame
+    }
+
+    /// The weights, with a row for each feature.
+    pub fn matrix(&self) -> Mat<f64> {
+        Mat::from_fn(self.weights.ncols(), self.weights.nrows(), |feature, output| self.weights[(output, feature)])
+    }
+
+    pub fn with_weights(&self, weights: MatRef<f64>) -> Self {
+        self.form.law(weights, self.fenced, self.noise.clone())
+    }
+
+    /// The weights that give the increment, or `y`, in the model's units.
+    pub fn unscaled(&self) -> Array2<f64> {
+        let target = &self.frame().target;
+        let offset = |output: usize, feature| if feature == 0 { target.extent.mean[output] } else { 0.0 };
+        Array2::from_shape_fn(self.weights.dim(), |(output, feature)| {
+            self.weights[(output, feature)] * target.scale(output) + offset(output, feature)
+        })
+    }
+
+    /// The graph that forecasts, within `fence` if one is given.
+    pub fn model_within(&self, fence: Option<Vec<[f64; 2]>>) -> Result<Model> {
+        let (frame, (mut graph, series, features)) = (self.frame(), self.form.graph()?);
+        let readout = Readout::new(self.form.features(), frame.outputs())
+            .with_weights(self.unscaled(), ndarray::Array1::zeros(frame.outputs()));
+        let mut output = graph.push(readout.into(), vec![features])?;
+        if !frame.infers {
+            output = graph.push(Layer::Add, vec![series, output])?;
+        }
+        if let Some(fence) = fence {
+            output = graph.push(Layer::Clamp(fence), vec![output])?;
+        }
+        let mut reach = Reach::around(&frame.inputs.extent, 0.0);
+        reach.centre.truncate(frame.channels);
+        reach.radius.truncate(frame.channels);
+        Ok(Model::new(graph, vec![output], Some(reach)))
+    }
+
+    pub fn model(&self) -> Result<&Model> {
+        cached(&self.compiled.model, || self.model_within(self.fenced.then(|| self.frame().fence())))
+    }
+
+    /// The increment, or `y`, from the standardised taps. It is what the graph's readout compiles to.
+    pub fn value(&self) -> Result<&Polynomial> {
+        cached(&self.compiled.value, || {
+            let weights = self.unscaled();
+            let terms = weights.columns().into_iter().map(|column| column.into_iter().copied()).enumerate();
+            Ok(Polynomial::new(self.form.layer.monomials()?, weights.nrows(), terms))
+        })
+    }
+
+    /// The derivative of each scaled output by each standardised tap, output after output.
+    pub fn slopes(&self) -> Result<&Polynomial> {
+        cached(&self.compiled.slopes, || {
+            let (monomials, outputs) = (self.form.layer.monomials()?, self.weights.nrows());
+            let variables = monomials.variables;
+            crate::memory::afford(
+                2.0 * (monomials.parents() + variables) as f64 * (outputs * variables) as f64,
+                || "the Jacobian".into(),
+            )?;
+            let mut weights = Array2::zeros((monomials.parents(), outputs * variables));
+            for_each_factor(monomials, |variable, lower, higher, power| {
+                (0..outputs).for_each(|o| {
+                    weights[(lower, o * variables + variable)] = power as f64 * self.weights[(o, higher)]
+                });
+            });
+            let terms = weights.rows().into_iter().map(|row| row.into_iter().copied()).enumerate();
+            Ok(Polynomial::new(&Monomials::new(variables, (monomials.degree - 1).max(1)), outputs * variables, terms))
+        })
+    }
+
+    /// Whether one that was read from a file is consistent.
+    pub fn is_sound(&self) -> bool {
+        let (frame, layer) = (self.frame(), &self.form.layer);
+        let same = |form: Form| form.layer.lags() == layer.lags() && form.features() == layer.feature_dim();
+        frame.is_sound()
+            && layer.input_dim() == frame.width()
+            && Form::new(self.form.frame.clone(), self.form.shape()).is_ok_and(same)
+            && self.weights.dim() == (frame.outputs(), layer.feature_dim())
+            && self.weights.iter().all(|weight| weight.is_finite())
+            && !(self.fenced && frame.infers)
+            && self.noise.as_ref().is_none_or(|noise| noise.suits(&self.form))
+    }
+}
+
+/// Visits each variable with each monomial below the top degree, their product, and the variable's power in that.
+pub(crate) fn for_each_factor(monomials: &Monomials, mut visit: impl FnMut(usize, usize, usize, usize)) {
+    let (products, mut counts, mut positions) =
+        (Products::new(monomials), vec![0; monomials.variables], vec![0; monomials.len()]);
+    for variable in 0..monomials.variables {
+        products.times_all(1 + variable, &mut counts, &mut positions);
+        for (lower, &higher) in positions.iter().enumerate().take(monomials.parents()) {
+            visit(variable, lower, higher, monomials.factors(higher).filter(|&factor| factor == variable).count());
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Fits and scores the candidates that share a choice of taps.
+//!
+//! One QR factor serves them all: in graded order a lower degree is a leading block of a higher one,
+//! and each `alpha` only adds rows to it.
+
+use std::sync::Arc;
+
+use faer::Mat;
+
+use super::data::{Data, Usable};
+use super::frame::Frame;
+use super::law::{Form, Law, Shape};
+use super::validation::{Exam, Folds, Score};
+use crate::error::Result;
+use crate::ridge::{Factor, Merge, Ridge, Rows, Triangle};
+use crate::work;
+
+/// The factor between one automatic `alpha` and the next.
+const ALPHA_STEP: f64 = 100.0;
+
+/// The data that a search learns from, in one frame's units.
+#[derive(Clone, Copy)]
+pub(crate) struct Ground<'a> {
+    pub data: &'a Data<'a>,
+    pub frame: &'a Arc<Frame>,
+    pub usable: &'a Usable,
+    pub folds: &'a Folds,
+    pub exam: &'a Exam,
+    /// Whether the series keeps to a range, so that nonlinear models may be fenced and tethered.
+    pub recurrent: bool,
+}
+
+/// A candidate that has been scored.
+#[derive(Clone)]
+pub(crate) struct Trial {
+    /// One for each fold.
+    pub laws: Vec<Law>,
+    pub alpha: f64,
+    /// What each weight's square is multiplied by.
+    pub penalty: Vec<f64>,
+    pub score: Score,
+}
+
+impl Trial {
+    pub fn form(&self) -> &Form {
+        &self.laws[0].form
+    }
+
+    /// The score with a small charge for size, so that the simpler of two equals wins.
+    pub fn merit(&self) -> f64 {
+        self.score.value + super::knob("SIZE", 0.01) * (self.form().features() as f64).ln()
+    }
+}
+
+pub(crate) fn best<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Option<&'a Trial> {
+    trials.into_iter().min_by(|a, b| a.merit().total_cmp(&b.merit()))
+}
+
+/// Each fold's factor for one form.
+struct Factors<'a> {
+    ground: Ground<'a>,
+    form: Form,
+    folds: Vec<Factor>,
+    /// Each column's mean square, and the rows, in the last fold.
+    squares: Vec<f64>,
+    rows: usize,
+    launches: Vec<Option<super::roll::Launch>>,
+}
+
+impl<'a> Factors<'a> {
+    fn new(ground: Ground<'a>, shape: Shape) -> Result<Self> {
+        let Ground { data, usable, folds, .. } = ground;
+        let (form, mut factors, mut rows) = (Form::new(ground.frame.clone(), shape)?, Vec::<Factor>::new(), 0);
+        Ridge::afford(form.features(), (folds.len() * form.features()) as f64 * form.features() as f64 / 6.0)?;
+        for fold in 0..folds.len() {
+            let runs = if fold == 0 {
+                usable.within(form.reach(), folds.before(0))
+            } else {
+                usable.within(form.reach(), folds.held(fold - 1))
+            };
+            let factor = form.regress(data, &runs, |rows| rows.factor())?;
+            factors.push(if let Some(earlier) = factors.last() { earlier.clone().merge(factor)? } else { factor });
+            rows += runs.rows();
+        }
+        let norms = factors[folds.len() - 1].norms();
+        let squares =
+            norms[..form.features()].iter().map(|norm| (norm / norms[0].max(f64::MIN_POSITIVE)).powi(2)).collect();
+        Ok(Self { ground, form, folds: factors, squares, rows, launches: Vec::new() })
+    }
+
+    /// The variance that the first `columns` leave of a target, without a penalty, averaged in the logarithm.
+    fn unexplained(&self, columns: usize) -> f64 {
+        let (factor, features) = (&self.folds[self.folds.len() - 1], self.form.features());
+        let left = |target| {
+            (columns..=target).map(|row| factor.get(row, target).powi(2)).sum::<f64>()
+                / self.rows.saturating_sub(columns).max(1) as f64
+        };
+        let logs: Vec<f64> =
+            (features..factor.size()).map(left).filter(|&variance| variance > 0.0).map(f64::ln).collect();
+        (logs.iter().sum::<f64>() / logs.len().max(1) as f64).exp().max(1e-34)
+    }
+
+    /// Scores these degrees at one `alpha`. An automatic one is charged by each column's size, and a given one plainly.
+    fn try_alpha(&mut self, degrees: &[usize], alpha: f64, automatic: bool) -> Result<Vec<Trial>> {
+        let Ground { frame, data, exam, recurrent, .. } = self.ground;
+        let forms = degrees
+            .iter()
+            .map(|&p| Form::new(frame.clone(), Shape { p, ..self.form.shape() }))
+            .collect::<Result<Vec<_>>>()?;
+        let columns = forms.iter().map(Form::features).max().unwrap_or(1);
+        let size = |column: usize| if automatic && self.squares[column] > 0.0 { self.squares[column] } else { 1.0 };
+        let penalty: Vec<f64> =
+            (0..columns).map(|column| if column == 0 { 0.0 } else { alpha * size(column) }).collect();
+        let triangles = self
+            .folds
+            .iter()
+            .map(|factor| Triangle::from_factor(factor.leading(columns, frame.outputs()), &penalty))
+            .collect::<Result<Vec<_>>>()?;
+        let mut trials = Vec::new();
+        for form in forms {
+            let (weights, fenced): (Vec<Mat<f64>>, _) = (
+                triangles.iter().map(|triangle| triangle.weights(form.features())).collect(),
+                recurrent && form.shape().p > 1,
+            );
+            if weights.iter().all(|weights| weights.norm_max() < 1e100) {
+                let laws: Vec<Law> = weights.iter().map(|weights| form.law(weights.as_ref(), fenced, None)).collect();
+                let score = exam.score(&laws, data, &mut self.launches)?;
+                // The compiled forms are large, and only the winner's are needed again.
+                let laws = laws.iter().zip(&weights).map(|(law, weights)| law.with_weights(weights.as_ref())).collect();
+                trials.push(Trial { laws, alpha, penalty: penalty[..form.features()].to_vec(), score });
+            }
+            work::check()?;
+        }
+        Ok(trials)
+    }
+}
+
+impl Ground<'_> {
+    /// Tries `degrees`, which rise, with these taps. Without `alphas`, it climbs from the one that the residual suggests.
+    pub fn explore(self, k: usize, s: usize, degrees: &[usize], alphas: Option<&[f64]>) -> Result<Vec<Trial>> {
+        let Some(&p) = degrees.last() else { return Ok(Vec::new()) };
+        let (mut factors, mut trials) = (Factors::new(self, Shape { k, s, p })?, Vec::new());
+        if let Some(alphas) = alphas {
+            for &alpha in alphas {
+                trials.extend(factors.try_alpha(degrees, alpha, false)?);
+            }
+            return Ok(trials);
+        }
+        let start =
+            10_f64.powf((super::knob("RATIO", 1.0) * factors.unexplained(factors.form.features())).log10().round());
+        trials.extend(factors.try_alpha(degrees, start, true)?);
+        for step in [ALPHA_STEP, 1.0 / ALPHA_STEP] {
+            let mut alpha = start;
+            while let Some((merit, chosen)) =
+                best(&trials).filter(|best| best.alpha == alpha).map(|best| (best.merit(), best.form().shape().p))
+            {
+                alpha *= step;
+                let near: Vec<usize> =
+                    degrees.iter().copied().filter(|&p| p + 1 >= chosen && p <= chosen + 2).collect();
+                trials.extend(factors.try_alpha(&near, alpha, true)?);
+                if best(&trials).is_none_or(|best| best.merit() > merit - 0.01) || !(1e-40..1e8).contains(&alpha) {
+                    break;
+                }
+            }
+        }
+        Ok(trials)
+    }
+
+    /// The linear model whose taps minimise the corrected Akaike criterion, which on short series is steadier than validation.
+    pub fn linear(self, most_taps: usize, s: usize) -> Result<usize> {
+        let form = Form::new(self.frame.clone(), Shape { k: most_taps, s, p: 1 })?;
+        let runs = self.usable.after(form.reach());
+        let (factor, rows) = (form.regress(self.data, &runs, |rows| rows.factor())?, runs.rows() as f64);
+        let criterion = |&k: &usize| {
+            let columns = 1 + k * self.frame.width();
+            let fit = |target| {
+                ((columns..=target).map(|row| factor.get(row, target).powi(2)).sum::<f64>() / rows)
+                    .max(self.rounding().powi(2))
+                    .ln()
+            };
+            let mean = (form.features()..factor.size()).map(fit).sum::<f64>() / self.frame.outputs() as f64;
+            mean + 2.0 * (columns + 1) as f64 / (rows - columns as f64 - 2.0).max(1e-9)
+        };
+        Ok((1..=most_taps).min_by(|a, b| criterion(a).total_cmp(&criterion(b))).unwrap_or(1))
+    }
+
+    /// The one-step error, in deviations, that is no more than the data's own rounding.
+    pub fn rounding(&self) -> f64 {
+        let sizes = self
+            .frame
+            .inputs
+            .extent
+            .sizes()
+            .zip(&self.frame.inputs.deviation)
+            .filter(|(_, deviation)| **deviation > 0.0);
+        4.0 * f64::EPSILON * sizes.map(|(size, deviation)| size / deviation).fold(1.0, f64::max)
+    }
+
+    /// A linear model with these taps. Only one with few rows for its size needs its `alpha` searched.
+    pub fn explore_linear(self, k: usize, s: usize, alphas: Option<&[f64]>) -> Result<Vec<Trial>> {
+        let shape = Shape { k, s, p: 1 };
+        if alphas.is_some()
+            || 4 * shape.features(self.frame.width()) > self.usable.after(self.frame.reach(shape.lag())).rows()
+        {
+            return self.explore(k, s, &[1], alphas);
+        }
+        let mut factors = Factors::new(self, shape)?;
+        let alpha = 10_f64.powf((0.1 * factors.unexplained(factors.form.features())).log10().round());
+        factors.try_alpha(&[1], alpha, true)
+    }
+}
