@@ -41,6 +41,9 @@ pub enum Error {
         /// What it would take.
         bytes: f64,
     },
+    /// There is no usable GPU, it cannot run this model, or it failed. The text says which.
+    #[error("{0}")]
+    Device(String),
     /// A [`Watcher`](crate::Watcher) stopped the call.
     #[error("interrupted")]
     Interrupted,

@@ -42,6 +42,8 @@ mod extent;
 mod features;
 mod ridge;
 
+// These two use each other: a graph hands its programs to the GPU.
+mod gpu;
 mod graph;
 
 mod store;
@@ -54,6 +56,7 @@ mod python;
 
 pub use error::{Error, Result};
 pub use features::{NgBuilder, NgReservoir};
+pub use gpu::{Adapter, Device, devices};
 pub use graph::{
     EchoBuilder, EchoReservoir, Graph, Layer, Model, OnDivergence, Readout, Rollout, Standardize, State, Stream,
     Symbol, Training,

@@ -3,10 +3,10 @@
 from ngrc import datasets, layers, metrics, utils
 from ngrc._core import VERSION as __version__
 from ngrc._layer import Symbol, reservoir_input
-from ngrc._runtime import get_num_threads, instruction_set, set_num_threads
+from ngrc._runtime import devices, get_num_threads, instruction_set, set_num_threads
 from ngrc._store import load
 from ngrc.datasets import lorenz
-from ngrc.errors import DivergenceError, NotFittedError
+from ngrc.errors import DeviceError, DivergenceError, NotFittedError
 from ngrc.layers import (
     Add,
     CGReadoutLayer,
@@ -31,6 +31,7 @@ __all__ = [
     "Clamp",
     "Concatenate",
     "Cos",
+    "DeviceError",
     "DivergenceError",
     "ESNLayer",
     "ESNModel",
@@ -46,6 +47,7 @@ __all__ = [
     "__version__",
     "datasets",
     "denormalize_data",
+    "devices",
     "get_num_threads",
     "instruction_set",
     "layers",

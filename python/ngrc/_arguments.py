@@ -49,4 +49,4 @@ def choice(name: str, value: Any, options: tuple[str, ...]) -> str:
 
 
 def device_name(value: Any) -> str:
-    return choice("device", value, ("cpu",))
+    return choice("device", value, ("cpu", "gpu", "gpu-f32"))

@@ -43,6 +43,7 @@ class Layer:
     _native: _core.Layer
     # A row for each series. The array is replaced, never written to, so models and threads can share it.
     _state: Array | None = None
+    _device = "cpu"
     _alone: tuple[_core.Layer, list[int], _core.Model] | None = None
 
     def __init_subclass__(cls) -> None:
@@ -104,7 +105,7 @@ class Layer:
             layers = [_core.Layer("input", str(width)) for width in native.takes or widths]
             sources: list[list[int]] = [[] for _ in layers]
             model = _core.Model([*layers, native], [*sources, list(range(len(layers)))], [len(layers)], None)
-            alone = self._alone = native, widths, model
+            alone = self._alone = native, widths, model.on(self._device)
         return alone[2]
 
 

@@ -1,7 +1,35 @@
-"""The threads and the instruction set that the kernels use."""
+"""The threads, the instruction set and the GPUs that the kernels use."""
+
+from typing import NamedTuple
 
 from ngrc import _core
 from ngrc._arguments import integer
+
+
+class Adapter(NamedTuple):
+    """A GPU, or a driver that imitates one.
+
+    Attributes
+    ----------
+    name : str
+        What its driver calls it.
+    backend : {"vulkan", "metal", "dx12"}
+        The interface that reaches it.
+    float64 : bool
+        Whether it has float64 shaders, which ``device="gpu"`` needs.
+    software : bool
+        Whether it really runs on the CPU.
+    """
+
+    name: str
+    backend: str
+    float64: bool
+    software: bool
+
+
+def devices() -> list[Adapter]:
+    """The GPU adapters, best first. ``device="gpu"`` and ``"gpu-f32"`` use the first."""
+    return [Adapter(*adapter) for adapter in _core.devices()]
 
 
 def set_num_threads(n: int) -> None:

@@ -6,11 +6,14 @@ import os
 from typing import Any
 
 from ngrc import _core
+from ngrc._arguments import device_name
 from ngrc.model import ESNModel
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Any:
     """Open a model that ``save`` wrote, from Python or from Rust. Loading runs no code.
+
+    A file holds no device, so ``device`` says where the model is to run.
 
     Raises
     ------
@@ -21,5 +24,5 @@ def load(path: str | os.PathLike[str]) -> Any:
     if not isinstance(native, _core.Model):
         raise ValueError(f"{os.fspath(path)} holds one layer, not a model")
     model = ESNModel.__new__(ESNModel)
-    model._open(native, states)
+    model._open(native.on(device_name(device)), states)
     return model

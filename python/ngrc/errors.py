@@ -12,6 +12,10 @@ class NotFittedError(ValueError, AttributeError):
     """A model or a layer was used before it was fitted."""
 
 
+class DeviceError(RuntimeError):
+    """There is no usable GPU, it cannot run this model, or it failed. Work never moves to the CPU unasked."""
+
+
 class DivergenceError(RuntimeError):
     """A forecast turned non-finite, or left the training data by a million times its size.
 

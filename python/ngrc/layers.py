@@ -63,8 +63,8 @@ class NGReservoir(Reservoir):
         The lags outright, in place of ``k`` and ``s``.
     degrees : sequence of int, optional
         The nonlinear degrees outright, in place of ``p`` and ``cumulative``.
-    device : str
-        Where it runs when called on data.
+    device : {"cpu", "gpu", "gpu-f32"}
+        Where it runs when called on data. In a graph, the model's device counts.
 
     Examples
     --------
@@ -91,7 +91,7 @@ class NGReservoir(Reservoir):
         degrees: Sequence[int] | None = None,
         device: str = "cpu",
     ) -> None:
-        device_name(device)
+        self._device = device_name(device)
         self._build(
             {
                 "input_dim": integer("input_dim", input_dim, least=1),
@@ -110,6 +110,11 @@ class NGReservoir(Reservoir):
                 f"{self.feature_dim} features is over 10,000, and a fit's memory grows as their square; lower k or p"
             )
             warnings.warn(message, UserWarning, stacklevel=2)
+
+    @property
+    def device(self) -> str:
+        """Where it runs when called on data."""
+        return self._device
 
     @property
     def feature_dim(self) -> int:

@@ -64,7 +64,8 @@ class ESNModel:
     """A graph of layers, from ``inputs`` to ``outputs``.
 
     In a forecast the first output is fed back to the first input. Other inputs are drivers, known
-    ahead of time. Where there are several inputs or outputs, a tuple holds them.
+    ahead of time. Where there are several inputs or outputs, a tuple holds them. ``device`` is
+    ``"cpu"``, ``"gpu"`` or ``"gpu-f32"``.
 
     Attributes
     ----------
@@ -85,7 +86,6 @@ class ESNModel:
     def __init__(
         self, inputs: Symbol | Sequence[Symbol], outputs: Symbol | Sequence[Symbol], *, device: str = "cpu"
     ) -> None:
-        device_name(device)
         wanted = _symbols("outputs", outputs)
         places = _in_order(_symbols("inputs", inputs), wanted)
         layers = [symbol._layer for symbol in places]
@@ -95,7 +95,8 @@ class ESNModel:
                 raise ValueError(f"{layer!r} stands twice in the graph, but has one state or fit; build one for each")
         sources = [[places[source] for source in symbol._sources] for symbol in places]
         natives = [layer._native for layer in layers]
-        self._adopt(_core.Model(natives, sources, [places[symbol] for symbol in wanted], None), layers)
+        native = _core.Model(natives, sources, [places[symbol] for symbol in wanted], None)
+        self._adopt(native.on(device_name(device)), layers)
 
     def _adopt(self, native: _core.Model, layers: list[Layer]) -> None:
         self._nodes, self._compiled = layers, (native, [layer._native for layer in layers])
@@ -113,7 +114,7 @@ class ESNModel:
         """The native model, rebuilt if a layer that it shares was given new weights."""
         (native, known), current = self._compiled, [layer._native for layer in self._nodes]
         if current != known:
-            native = _core.Model(current, *native.wiring(), native)
+            native = _core.Model(current, *native.wiring(), native).on(native.device)
             self._compiled = native, current
         return native
 
@@ -156,6 +157,11 @@ class ESNModel:
     def reset_reservoirs(self) -> None:
         """Forget every reservoir's state."""
         self._install(None)
+
+    @property
+    def device(self) -> str:
+        """Where it fits, runs and forecasts."""
+        return self._compiled[0].device
 
     @property
     def warmup_length(self) -> int:
@@ -227,12 +233,13 @@ class ESNModel:
         """Write the model and its state to a file for :func:`ngrc.load`. A failure leaves any old file whole."""
         self._native().save(os.fspath(path), [layer._state for layer in self._nodes])
 
-    def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
+    def __getstate__(self) -> tuple[bytes, dict[str, Any], str]:
         rest = {name: value for name, value in vars(self).items() if name not in _DERIVED}
-        return self._native().to_bytes([layer._state for layer in self._nodes]), rest
+        return self._native().to_bytes([layer._state for layer in self._nodes]), rest, self.device
 
-    def __setstate__(self, pickled: tuple[bytes, dict[str, Any]]) -> None:
-        self._open(*_core.from_bytes(pickled[0]))
+    def __setstate__(self, pickled: tuple[bytes, dict[str, Any], str]) -> None:
+        native, states = _core.from_bytes(pickled[0])
+        self._open(native.on(pickled[2]), states)
         vars(self).update(pickled[1])
 
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::Layer;
 use super::model::Node;
-use super::program::{Function, Load, Op, Program, Ring};
+use super::program::{Function, Load, Op, Program, Ring, Terms};
 use super::readout::Weights;
 use crate::error::{Result, require};
 use crate::features::NgReservoir;
@@ -205,7 +205,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// A polynomial for each basis among the columns, and a linear one for the rest, added up.
-    fn readout(&mut self, columns: &[Column], Weights { weight, bias, .. }: &Weights) -> Result<Vec<usize>> {
+    fn readout(&mut self, columns: &[Column], weights @ Weights { bias, .. }: &Weights) -> Result<Vec<usize>> {
         let (mut terms, mut plain) = (BTreeMap::<Option<usize>, Vec<(usize, usize)>>::new(), Vec::new());
         for (position, column) in columns.iter().enumerate() {
             let (basis, index) = match *column {
@@ -230,12 +230,11 @@ impl<'a> Compiler<'a> {
                 monomials.len() * bias.len().div_ceil(4) <= u32::MAX as usize,
                 "a readout may have at most 16 billion weights"
             );
-            let terms = terms.iter().map(|&(index, position)| (index, weight.column(position)));
-            let terms = terms
-                .chain(parts.is_empty().then(|| (0, bias.view())))
-                .map(|(index, weights)| (index, weights.into_iter().copied()));
-            let (polynomial, from) = (Polynomial::new(&monomials, bias.len(), terms), self.adjacent(&variables));
-            parts.push(self.emit(Op::Polynomial { polynomial, from }, bias.len()));
+            let terms = Terms { monomials, weights: weights.clone(), columns: terms, with_bias: parts.is_empty() };
+            let each = terms.iter().map(|(index, weights)| (index, weights.into_iter().copied()));
+            let (polynomial, from) =
+                (Polynomial::new(&terms.monomials, terms.outputs(), each), self.adjacent(&variables));
+            parts.push(self.emit(Op::Polynomial { polynomial, terms: Box::new(terms), from }, bias.len()));
         }
         Ok(self.sum(parts))
     }

@@ -29,3 +29,15 @@ pub use run::State;
 pub use standardize::Standardize;
 pub use stream::Stream;
 pub use train::Training;
+#[cfg(feature = "gpu")]
+pub(crate) use {
+    compile::Lanes,
+    program::{Function, Load, Op, Program, Ring, Terms},
+    rollout::is_within,
+};
+#[cfg(all(test, feature = "gpu"))]
+pub(crate) use {
+    regression::{Corpus, Regression},
+    samples::Track,
+};
+pub(crate) use {rollout::Reach, samples::Sampler};

@@ -11,6 +11,7 @@ use super::program::Program;
 use super::rollout::Reach;
 use super::{Layer, Readout};
 use crate::error::{Error, Result, counted, require};
+use crate::gpu::Device;
 
 /// Compiling recurses along the graph, so its depth must fit a thread's stack.
 const MAX_NODES: usize = 1000;
@@ -153,7 +154,7 @@ impl Graph {
 /// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "Wiring", into = "Wiring")]
-pub struct Model(Arc<Parts>);
+pub struct Model(Arc<Parts>, Device);
 
 #[derive(Debug)]
 struct Parts {
@@ -198,7 +199,21 @@ impl Model {
         let input_widths =
             graph.nodes.iter().filter(|node| matches!(node.layer, Layer::Input(_))).map(|node| node.width).collect();
         let output_widths = outputs.iter().map(|&node| graph.nodes[node].width).collect();
-        Self(Arc::new(Parts { graph, outputs, input_widths, output_widths, reach, programs: Default::default() }))
+        let parts = Parts { graph, outputs, input_widths, output_widths, reach, programs: Default::default() };
+        Self(Arc::new(parts), Device::Cpu)
+    }
+
+    /// The same model, to fit, run and forecast on `device`. Streams stay on the CPU, and files hold no device.
+    ///
+    /// See [`Device`] for an example.
+    pub fn on(&self, device: Device) -> Result<Self> {
+        device.admit(self.layers())?;
+        Ok(Self(self.0.clone(), device))
+    }
+
+    /// Where it fits, runs and forecasts.
+    pub fn device(&self) -> Device {
+        self.1
     }
 
     /// The channels of each input.

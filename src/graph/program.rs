@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use ndarray::ArrayView1;
+
 use super::EchoReservoir;
+use super::readout::Weights;
 use crate::error::Result;
 use crate::kernels::polynomial::Polynomial;
 use crate::kernels::rows::expand;
@@ -32,6 +35,33 @@ impl Ring {
     #[inline(always)]
     fn cell(&self, clock: usize, back: usize) -> usize {
         self.start + (clock.wrapping_mul(self.width).wrapping_sub(back) & self.mask)
+    }
+
+    /// The cells that are remembered before step `clock`, oldest first.
+    pub fn cells(&self, clock: usize) -> impl Iterator<Item = usize> {
+        (1..=self.rows * self.width).rev().map(move |back| self.cell(clock, back))
+    }
+}
+
+/// The part of a readout that is one polynomial.
+#[derive(Debug)]
+pub(crate) struct Terms {
+    pub monomials: Arc<Monomials>,
+    pub weights: Weights,
+    /// Each monomial, with its column of the weights.
+    pub columns: Vec<(usize, usize)>,
+    pub with_bias: bool,
+}
+
+impl Terms {
+    pub fn outputs(&self) -> usize {
+        self.weights.bias.len()
+    }
+
+    /// Each monomial, with its weight in each output. One may come several times.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, ArrayView1<'_, f64>)> {
+        let columns = self.columns.iter().map(|&(monomial, column)| (monomial, self.weights.weight.column(column)));
+        columns.chain(self.with_bias.then(|| (0, self.weights.bias.view())))
     }
 }
 
@@ -63,6 +93,9 @@ pub(crate) enum Op {
     },
     Polynomial {
         polynomial: Polynomial,
+        /// What `polynomial` was made from, for the GPU to arrange in its own way.
+        #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
+        terms: Box<Terms>,
         from: usize,
     },
     Add(Vec<[usize; 2]>),
@@ -141,8 +174,7 @@ impl<const N: usize> Machine<N> {
         for (to, op) in &program.ops {
             match op {
                 Op::Delay { ring, .. } => {
-                    let cells = (1..=ring.rows * ring.width).rev().map(|back| ring.cell(self.clock, back));
-                    cells.zip(&mut position).for_each(|(cell, at)| visit(at, &mut self.rings[cell]));
+                    ring.cells(self.clock).zip(&mut position).for_each(|(cell, at)| visit(at, &mut self.rings[cell]));
                 }
                 Op::Echo { reservoir, .. } => {
                     self.rows[*to..][..reservoir.units()]
@@ -169,7 +201,7 @@ impl<const N: usize> Machine<N> {
                         self.rings[ring.cell(self.clock, channel.wrapping_neg())] = rows[row];
                     }
                 }
-                Op::Polynomial { polynomial, from } => {
+                Op::Polynomial { polynomial, from, .. } => {
                     polynomial.evaluate(simd, &rows[*from..], out, &mut self.scratch)
                 }
                 Op::Add(pairs) => {

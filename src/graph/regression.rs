@@ -10,6 +10,7 @@ use super::samples::{Sampler, Track};
 use super::standardize::Spread;
 use super::{Graph, Layer, Model};
 use crate::error::Result;
+use crate::gpu::{self, Device};
 use crate::monomials::{self, Monomials};
 use crate::ridge::{Blocks, Design, Factor, Gradient, Layout, Merge, Moments, Rows, Samples, Solution};
 use crate::series::{Batch, Run, Runs, Series};
@@ -142,6 +143,7 @@ pub(crate) struct Regression<'a> {
     corpus: Corpus<'a>,
     /// Each feature's place among the design's columns. A constant has none beside a bias.
     places: Vec<Option<usize>>,
+    device: Device,
 }
 
 impl<'a> Regression<'a> {
@@ -198,7 +200,13 @@ impl<'a> Regression<'a> {
             echoes,
             corpus,
             places,
+            device: Device::Cpu,
         })
+    }
+
+    /// Sums the moments on `device`, if that has double precision. The other passes stay on the CPU.
+    pub fn on(self, device: Device) -> Self {
+        Self { device, ..self }
     }
 
     /// A solution as a readout holds it.
@@ -231,7 +239,13 @@ impl Rows for Regression<'_> {
     }
 
     fn moments(&self) -> Result<Moments> {
-        self.pass(Moments::of)
+        if self.device != Device::Gpu {
+            return self.pass(Moments::of);
+        }
+        self.device.admit(self.echoes.iter().flat_map(|echoes| echoes.model.layers()))?;
+        let sampler = Sampler { program: &self.program, tracks: self.corpus.tracks };
+        let blocks = Blocks { design: &self.design, layout: &self.layout, samples: &sampler, runs: self.corpus.runs };
+        Moments::by(&blocks, &|runs, heads, stage| gpu::sum_moments(&sampler, &blocks, runs, heads, stage))
     }
 
     fn gradient(&self, weights: MatRef<f64>) -> Result<Gradient> {

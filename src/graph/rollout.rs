@@ -9,6 +9,7 @@ use super::walk::{Job, Walker, in_groups};
 use super::{Model, State};
 use crate::error::{Error, Result, counted, require};
 use crate::extent::Extent;
+use crate::gpu::{self, Device};
 use crate::kernels::vectorized;
 use crate::series::{Batch, Runs};
 
@@ -192,7 +193,10 @@ impl<'a> Rollout<'a> {
         };
         let job = Forecast { rollout: self, horizon, reach };
         let steps = horizon.saturating_add(self.past[0].0[0].rows().min(model.memory()));
-        let failures = in_groups(model, batch, steps, state.flat(), outputs, &job)?;
+        let failures = match model.device() {
+            Device::Cpu => in_groups(model, batch, steps, state.flat(), outputs, &job)?,
+            _ => vec![gpu::forecast(self, horizon, &job.reach, state.flat(), outputs)?],
+        };
         match failures.into_iter().flatten().min() {
             Some((step, series)) if self.on_divergence == OnDivergence::Raise => {
                 let whole = ndarray::ArrayView3::from_shape((batch, horizon, model.output_widths()[0]), outputs[0]);
@@ -259,7 +263,7 @@ impl Job for Forecast<'_, '_> {
 
 /// False for NaN.
 #[inline(always)]
-fn is_within(value: f64, centre: f64, radius: f64) -> bool {
+pub(crate) fn is_within(value: f64, centre: f64, radius: f64) -> bool {
     (value - centre).abs() <= radius
 }
 

@@ -9,6 +9,7 @@ use super::compile::Lanes;
 use super::samples::{Sampler, Track};
 use super::walk::{Job, Walker, in_groups};
 use crate::error::{Result, counted, require};
+use crate::gpu::{self, Device};
 use crate::kernels::BLOCK;
 use crate::kernels::rows::transpose;
 use crate::ridge::Samples;
@@ -165,6 +166,9 @@ impl Model {
         } else {
             vec![(0..rows, true)]
         };
+        if self.device() != Device::Cpu && !outputs.is_empty() {
+            return gpu::follow(self, inputs, &parts, state.flat(), outputs);
+        }
         let steps = parts.iter().map(|(rows, _)| rows.len()).sum();
         in_groups(self, batch, steps, state.flat(), outputs, &Follow { inputs, parts: &parts }).map(drop)
     }
@@ -175,6 +179,9 @@ impl Model {
         let tracks: Vec<_> = inputs.iter().map(Track::all).collect();
         let runs: Runs = (0..batch).map(|series| Run { series, rows: rows.clone() }).collect();
         let (sampler, stage) = (Sampler { program, tracks: &tracks }, work::Stage::begin("running", runs.rows()));
+        if self.device() != Device::Cpu {
+            return gpu::run_blocks(self, &sampler, &runs, &stage, outputs);
+        }
         // Long shares keep the threads off each other's huge pages, which the first to touch must clear.
         let share = (runs.rows().div_ceil(64)).max(work::WORTH_SHARING / program.cost()).next_multiple_of(BLOCK);
         let mut outputs: Vec<&mut [f64]> = outputs.iter_mut().map(|output| &mut **output).collect();

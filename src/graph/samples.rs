@@ -22,17 +22,21 @@ impl<'a> Track<'a> {
         batch.0.iter().map(|&body| Self { lead: body, body, origin: 0 }).collect()
     }
 
+    /// The rows that are `lag` steps before `times`: those in the lead, and those in the body.
     #[inline(always)]
-    fn to_lanes(self, times: Range<usize>, lag: usize, rows: &mut [Row], lane: usize) {
+    pub fn parts(self, times: Range<usize>, lag: usize) -> [Option<Series<'a>>; 2] {
         let before = (self.origin + lag).saturating_sub(times.start);
         let early = before.min(times.len());
-        if early > 0 {
-            let first = self.lead.rows() - before;
-            self.lead.slice(first..first + early).to_lanes(rows, lane);
-        }
-        if early < times.len() {
-            let first = times.start + early - lag - self.origin;
-            self.body.slice(first..first + times.len() - early).to_lanes(rows, lane + early);
+        let lead = || self.lead.slice(self.lead.rows() - before..self.lead.rows() - before + early);
+        let body = || self.body.slice(times.start + early - lag - self.origin..times.end - lag - self.origin);
+        [(early > 0).then(lead), (early < times.len()).then(body)]
+    }
+
+    #[inline(always)]
+    fn to_lanes(self, times: Range<usize>, lag: usize, rows: &mut [Row], mut lane: usize) {
+        for part in self.parts(times, lag).into_iter().flatten() {
+            part.to_lanes(rows, lane);
+            lane += part.rows();
         }
     }
 }

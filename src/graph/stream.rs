@@ -55,7 +55,7 @@ impl Model {
         machine.visit_state(&program, |at, lanes| *lanes = [state.0[(0, at)]]);
         history.iter().for_each(|input| input.0[0].tail(1).for_each(|_, value| last.push(value)));
         let mut stream = Stream {
-            model: self.clone(),
+            model: self.on(crate::Device::Cpu)?,
             output: vec![0.0; program.outputs.len()],
             program,
             machine,

@@ -167,7 +167,8 @@ impl Model {
                         target_nodes.next().unwrap_or_default(),
                         None,
                         readout.bias,
-                    )?;
+                    )?
+                    .on(self.device());
                     readout.fit = Some(rows.weights(&readout.ridge.solve(&rows)?));
                 }
                 _ => continue,
@@ -176,7 +177,7 @@ impl Model {
             graph.nodes[index].layer = layer;
         }
         graph.nodes.truncate(self.nodes().len());
-        Ok(Self::new(graph, self.outputs().to_vec(), Some(Reach::around(&extents[0], 0.0))))
+        Self::new(graph, self.outputs().to_vec(), Some(Reach::around(&extents[0], 0.0))).on(self.device())
     }
 
     /// A feature that underflows looks like a column of zeros. That is harmless only under a penalty.

@@ -56,8 +56,8 @@ fn from_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>>
 mod _core {
     #[pymodule_export]
     use super::{
-        from_bytes, instruction_set, layer::PyLayer, load, lorenz, model::PyModel, runtime::get_num_threads,
-        runtime::set_num_threads,
+        from_bytes, instruction_set, layer::PyLayer, load, lorenz, model::PyModel, runtime::devices,
+        runtime::get_num_threads, runtime::set_num_threads,
     };
 
     #[pymodule_export]

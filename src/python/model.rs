@@ -40,6 +40,15 @@ impl PyModel {
         Ok(Self(Wiring { nodes, outputs, reach: earlier.and_then(|earlier| earlier.0.reach().cloned()) }.try_into()?))
     }
 
+    fn on(&self, py: Python<'_>, device: &str) -> PyResult<Self> {
+        detached(py, || self.0.on(device.parse()?).map(Self))
+    }
+
+    #[getter]
+    fn device(&self) -> String {
+        self.0.device().to_string()
+    }
+
     /// Each node's sources, and the outputs.
     fn wiring(&self) -> (Vec<Vec<usize>>, Vec<usize>) {
         (self.0.nodes().iter().map(|node| node.from.clone()).collect(), self.0.outputs().to_vec())

@@ -13,6 +13,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::error::{Error, Result, require};
 use crate::work::{Progress, Watcher, watch};
 
+pyo3::import_exception!(ngrc.errors, DeviceError);
 pyo3::import_exception!(ngrc.errors, DivergenceError);
 pyo3::import_exception!(ngrc.errors, NotFittedError);
 
@@ -54,6 +55,13 @@ pub fn set_num_threads(py: Python<'_>, n: usize) -> PyResult<()> {
 #[pyfunction]
 pub fn get_num_threads(py: Python<'_>) -> PyResult<usize> {
     Ok(pool(py, None)?.current_num_threads())
+}
+
+/// Each adapter's name, back end, whether it has float64, and whether it is software.
+#[pyfunction]
+pub fn devices(py: Python<'_>) -> PyResult<Vec<(String, String, bool, bool)>> {
+    let adapters = detached(py, crate::devices)?;
+    Ok(adapters.into_iter().map(|found| (found.name, found.backend, found.float64, found.software)).collect())
 }
 
 struct Interpreter {
@@ -106,6 +114,7 @@ impl From<Error> for PyErr {
         match error {
             Error::Invalid(_) | Error::File(_) => PyValueError::new_err(message),
             Error::NotFitted(_) => NotFittedError::new_err(message),
+            Error::Device(_) => DeviceError::new_err(message),
             Error::Memory { .. } => PyMemoryError::new_err(message),
             Error::Interrupted => PyKeyboardInterrupt::new_err(message),
             Error::Io(error) => error.into(),

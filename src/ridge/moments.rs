@@ -21,6 +21,9 @@ const LEAST_ROWS: usize = 1024;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Moments(pub Vec<f64>);
 
+/// Sums a staircase over some runs.
+type Summer<'a> = &'a dyn Fn(&Runs, &[Head], &Stage) -> Result<Moments>;
+
 impl Merge for Moments {
     fn merge(mut self, other: Self) -> Result<Self> {
         add_to(&mut self.0, &other.0);
@@ -68,6 +71,11 @@ impl Moments {
     }
 
     pub fn of(blocks: &Blocks) -> Result<Self> {
+        Self::by(blocks, &|runs, heads, stage| Self::sum(blocks, &[(runs, heads)], stage))
+    }
+
+    /// Leaves all but the few rows at the ends of runs to `sum`.
+    pub fn by(blocks: &Blocks, sum: Summer) -> Result<Self> {
         let (design, stage) = (blocks.design, Stage::begin("summing moments", blocks.runs.rows()));
         let heads = monomial_heads(design);
         if let Some(taps) = design.taps.filter(|_| blocks.layout.weight.is_none()) {
@@ -75,10 +83,10 @@ impl Moments {
             let reach = (count - 1) * taps.spacing;
             // Each tap expands its own end rows, and starting on them costs about as much as 500 rows.
             if count > 1 && blocks.runs.rows() > count * (blocks.runs.iter().len() * (reach + 16) + 500) {
-                return Self::shifted(blocks, &heads, taps, count, &stage);
+                return Self::shifted(blocks, &heads, taps, count, &stage, sum);
             }
         }
-        Self::sum(blocks, &[(blocks.runs, &staircase(design, true, heads.into_iter()))], &stage)
+        sum(blocks.runs, &staircase(design, true, heads.into_iter()), &stage)
     }
 
     /// Sums each staircase over its runs. All the runs have as many rows.
@@ -94,7 +102,14 @@ impl Moments {
         })
     }
 
-    fn shifted(blocks: &Blocks, heads: &[Head], taps: EvenTaps, count: usize, stage: &Stage) -> Result<Self> {
+    fn shifted(
+        blocks: &Blocks,
+        heads: &[Head],
+        taps: EvenTaps,
+        count: usize,
+        stage: &Stage,
+        sum: Summer,
+    ) -> Result<Self> {
         let (design, monomials, reach) = (blocks.design, &*blocks.design.monomials, (count - 1) * taps.spacing);
         // Each monomial's newest tap, and the monomial that it becomes when moved one tap newer.
         let (mut newest, mut moved) = (vec![0; heads.len()], vec![0; heads.len()]);
@@ -128,7 +143,7 @@ impl Moments {
             blocks.runs.iter().flat_map(around).collect::<Runs>()
         };
         let interiors = blocks.runs.iter().map(|run| Run { rows: interior(run, 0), ..*run }).collect();
-        let mut moments = Self::sum(blocks, &[(&interiors, &staircases[0])], stage)?;
+        let mut moments = sum(&interiors, &staircases[0], stage)?;
         for m in staircases[1..].iter().flatten().map(|head| head.row - design.dense()) {
             let (head, source) = (heads[m], heads[moved[m]]);
             for tail in head.first..design.values() {
