@@ -13,9 +13,8 @@ import statistics
 import sys
 import time
 
-import numpy as np
-
 import ngrc
+import numpy as np
 
 try:
     import torch

@@ -169,6 +169,10 @@ impl Gpu {
         let scopes = filters.map(|filter| self.device.push_error_scope(filter));
         let result = caught(job);
         let errors: Vec<wgpu::Error> = scopes.into_iter().rev().filter_map(|scope| block_on(scope.pop())).collect();
+        if result.is_err() || !errors.is_empty() {
+            // A loss is announced only in a poll.
+            drop(caught(|| self.device.poll(wgpu::PollType::Poll).map_err(failure)));
+        }
         self.check()?;
         match errors.first() {
             Some(wgpu::Error::OutOfMemory { .. }) => Err(failure("it has too little free memory")),

@@ -154,7 +154,7 @@ fn check_gram(taps: &[usize], p: usize, rows: usize, weighted: bool) -> Result<(
 fn moments_take_weights_and_gaps_under_tiny_limits() -> Result<()> {
     let Some(_gpu) = tiny() else { return Ok(()) };
     // The first has enough pieces to be drained on the way, and the last has two windows and several panels.
-    check_gram(&[0, 1], 2, 20_011, true)?;
+    check_gram(&[0, 1], 2, 30_011, true)?;
     check_gram(&[0, 2, 4], 3, 1500, false)?;
     check_gram(&[0, 3, 400], 3, 1201, true)
 }

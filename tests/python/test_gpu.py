@@ -4,16 +4,15 @@ import copy
 import os
 import pickle
 import signal
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import ngrc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-
-import ngrc
+from oracles import lorenz, noise, ridge, run_script
 
 TOLERANCE = {"gpu": 1e-12, "gpu-f32": 2e-5}
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, and Vulkan as the only back end")
@@ -35,10 +34,6 @@ def device(request):
 @pytest.fixture
 def gpu():
     return need("gpu")
-
-
-def noise(*shape, seed=0):
-    return np.random.default_rng(seed).uniform(-1, 1, shape)
 
 
 def assert_close(found, expected, device, slack=1):
@@ -68,14 +63,6 @@ def fit(model, x):
     start = model.warmup_length
     ngrc.ESNTrainer(model).fit(x[..., :start, :], x[..., start:-1, :], x[..., start + 1 :, :])
     return model
-
-
-def script(code, **environment):
-    done = subprocess.run(
-        [sys.executable, "-c", code], env=os.environ | environment, capture_output=True, text=True, timeout=120
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def test_features_are_the_documented_ones(device):
@@ -124,15 +111,15 @@ def test_a_fit_reaches_the_least_squares_answer(gpu, shape, settings):
     features.reset_state()
     a = features(x)[:, features.warmup_length : -1].reshape(-1, features.feature_dim)
     y = x[:, features.warmup_length + 1 :].reshape(-1, shape[2])
-    a, y = a - a.mean(0), y - y.mean(0)
-    expected = np.linalg.solve(a.T @ a + readout.alpha * np.eye(a.shape[1]), a.T @ y)
-    assert_allclose(readout.weight, expected.T, atol=1e-8)
+    weight, bias = ridge(a[:, 1:], y, readout.alpha)
+    assert_allclose(readout.weight[:, 1:], weight, atol=1e-10)
+    assert_allclose(readout.bias, bias, atol=1e-10)
     # Refinement on the CPU would hide wrong moments.
     assert (readout.report.method, readout.report.passes) == ("cholesky", 1)
 
 
 def test_an_ill_conditioned_fit_forecasts_as_the_cpu_does(device):
-    x = (ngrc.lorenz(6000)[0] - [0, 0, 24]) / 24
+    x = lorenz(6000)
     ours, theirs = (fit(plain(on, 3, alpha=1e-10, p=3, cumulative=True), x) for on in (device, "cpu"))
     assert ours.device == device
     assert_allclose(ours.layers[1].report.rmse, theirs.layers[1].report.rmse, rtol=1e-3)
@@ -261,7 +248,9 @@ def test_adapters_are_listed_with_hardware_first(device):
 
 
 @linux_only
-def test_without_a_driver_the_cpu_works_and_the_gpu_is_an_error():
+def test_without_a_driver_the_cpu_works_and_the_gpu_is_an_error(monkeypatch):
+    for name in ("VK_ICD_FILENAMES", "VK_DRIVER_FILES"):
+        monkeypatch.setenv(name, os.devnull)
     code = """
 import ngrc
 ngrc.NGReservoir(1)([1.0, 2.0])
@@ -272,7 +261,7 @@ try:
 except ngrc.DeviceError as error:
     print(error)
 """
-    assert "found no GPU adapter" in script(code, VK_ICD_FILENAMES=os.devnull, VK_DRIVER_FILES=os.devnull)
+    assert "found no GPU adapter" in run_script(code)
 
 
 @linux_only
@@ -290,4 +279,4 @@ if os.fork() == 0:
 os.wait()
 layer([1.0])
 """
-    assert "does not survive a fork" in script(code)
+    assert "does not survive a fork" in run_script(code)
