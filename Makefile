@@ -29,6 +29,7 @@ lint: $(VENV)/checks.stamp
 
 test-rust:
 	cargo test --locked --release
+	cargo test --locked --release --features gpu --lib gpu::
 	NGRC_SIMD=avx2 cargo test --locked --release --tests --quiet
 	NGRC_SIMD=scalar cargo test --locked --release --tests --quiet
 

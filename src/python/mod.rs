@@ -51,7 +51,8 @@ mod _core {
     #[pymodule_export]
     use super::{
         estimator::PyForecaster, estimator::fit, estimator::fit_each, from_bytes, instruction_set, layer::PyLayer,
-        live::PyLive, load, model::PyModel, runtime::get_num_threads, runtime::set_num_threads, systems::sample,
+        live::PyLive, load, model::PyModel, runtime::devices, runtime::get_num_threads, runtime::set_num_threads,
+        systems::sample,
     };
 
     #[pymodule_export]
