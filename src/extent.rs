@@ -9,7 +9,9 @@ use crate::work;
 const LEAF: usize = 1 << 19;
 
 /// Rows summed side by side, which keeps every vector full whatever the number of channels.
-const STRIPE: usize = 16;
+fn stripe(channels: usize) -> usize {
+    if channels < 32 { 16 } else { 1 }
+}
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Extent {
@@ -36,7 +38,7 @@ impl Extent {
     pub fn of(batch: &Batch, runs: &Runs, name: &dyn std::fmt::Display) -> Result<Self> {
         let (channels, share) = (batch.0[0].channels(), 1.0 / runs.rows() as f64);
         let scan = |stretch| {
-            let width = channels * STRIPE;
+            let width = channels * stripe(channels);
             let mut stripes = Self::empty(width);
             each_run(batch, runs, stretch, |flat| {
                 vectorized!(|_simd| {
@@ -68,8 +70,10 @@ impl Extent {
         let channels = self.mean.len();
         let ranges: Vec<f64> =
             self.min.iter().zip(&self.max).map(|(min, max)| (max - min).max(f64::MIN_POSITIVE)).collect();
-        let (means, scales) =
-            (self.mean.repeat(STRIPE), ranges.iter().map(|range| 1.0 / range).collect::<Vec<_>>().repeat(STRIPE));
+        let (means, scales) = (
+            self.mean.repeat(stripe(channels)),
+            ranges.iter().map(|range| 1.0 / range).collect::<Vec<_>>().repeat(stripe(channels)),
+        );
         let scan = |stretch| {
             let mut squares = vec![0.0; means.len()];
             each_run(batch, runs, stretch, |flat| {

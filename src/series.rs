@@ -72,6 +72,13 @@ impl<'a> Series<'a> {
         (0..self.channels()).map(move |channel| self.get(row, channel))
     }
 
+    pub fn columns(self, columns: Range<usize>) -> Self {
+        match self {
+            Self::F64(view) => Self::F64(view.slice_axis_move(Axis(1), columns.into())),
+            Self::F32(view) => Self::F32(view.slice_axis_move(Axis(1), columns.into())),
+        }
+    }
+
     /// The last `rows`, or all of a shorter series.
     pub fn tail(self, rows: usize) -> Self {
         self.slice(self.rows().saturating_sub(rows)..self.rows())

@@ -23,7 +23,7 @@ def load(path: str | os.PathLike[str], *, device: str = "cpu") -> Any:
     """
     native, states = _core.load(os.fspath(path))
     if isinstance(native, _core.Forecaster):
-        return NGRC._opened(native)
+        return NGRC._opened(native).set_params(device=device_name(device))
     if not isinstance(native, _core.Model):
         raise ValueError(f"{os.fspath(path)} holds one layer, not a model")
     model = ESNModel.__new__(ESNModel)

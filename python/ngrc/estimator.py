@@ -139,17 +139,18 @@ class NGRC:
     def _settings(self) -> str:
         import json
 
-        device_name(self.device)
         settings: dict[str, Any] = {name: _options(name, getattr(self, name), integer) for name in "ksp"}
         settings["alpha"] = _options("alpha", self.alpha, real)
         settings["driver_lag"] = integer("driver_lag", self.driver_lag)
         settings["neighbors"] = None if self.neighbors is None else integer("neighbors", self.neighbors)
         settings["periodic"] = flag("periodic", self.periodic)
-        return json.dumps(settings)
+        return json.dumps({**settings, "device": device_name(self.device)})
 
     def _fitted(self) -> _core.Forecaster:
         if self._native is None:
             raise NotFittedError("this NGRC is not fitted; call fit first")
+        if self._native.device != self.device:
+            self._native = self._native.on(device_name(self.device))
         return self._native
 
     def _described(self) -> dict[str, Any]:

@@ -92,7 +92,7 @@ impl Forecaster {
         let ((usable, copy), rows, outputs) =
             (self.checked(&data, false)?, data.series.common_rows(&"series")?, law.frame().outputs());
         let inner = copy.as_ref().map_or(data, Excerpt::data);
-        let mut out = law.model()?.allocate(inner.series.len(), rows)?.swap_remove(0);
+        let mut out = law.allocate(inner.series.len(), rows)?;
         // Only a filter, or a gap that is bridged, carries anything further than a window.
         let leaf = if law.noise.is_none() && usable.gaps == 0 { LEAF } else { rows.max(1) };
         let all = out.as_slice_mut().unwrap_or_default().chunks_mut(rows.max(1) * outputs).enumerate();
@@ -121,7 +121,7 @@ impl Forecaster {
             "series has {}, but a backtest needs {reach} without a gap and then horizon={horizon} more",
             counted(data.longest(), "row")
         );
-        law.model()?.afford(3 * starts.len(), horizon)?;
+        law.afford(3 * starts.len(), horizon)?;
         let mut forecasts =
             attempt(law, &copy.as_ref().map_or_else(|| data.clone(), Excerpt::data), &starts, horizon, &mut None)?;
         law.deliver(forecasts.as_slice_mut().unwrap_or_default(), horizon, crate::OnDivergence::Nan)?;

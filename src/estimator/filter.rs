@@ -32,6 +32,7 @@ impl Noise {
             && shape.s == 1
             && shape.k * frame.channels <= MAX_STATE
             && !frame.infers
+            && frame.local.is_none()
     }
 }
 
@@ -60,6 +61,10 @@ pub(crate) fn sandwich(size: usize, left: &[f64], transposed: bool, matrix: &mut
     };
     half(matrix, scratch);
     half(scratch, matrix);
+    // No measurement damps an asymmetry, so chaos would grow one from rounding.
+    for i in 0..size {
+        (0..i).for_each(|j| matrix[j * size + i] = matrix[i * size + j]);
+    }
 }
 
 impl Filter {

@@ -16,12 +16,14 @@ use super::validation::{Exam, Folds};
 use super::{Ngrc, knob};
 use crate::error::{Error, Result, counted, require};
 use crate::extent::Extent;
+use crate::gpu::Device;
 use crate::ridge::Ridge;
 use crate::series::{Run, Runs};
 use crate::work;
 
 /// The rows that a search sees, in at most so many stretches. More would choose a little better, and take longer.
 const SAMPLE: usize = 12_000;
+const SAMPLE_VALUES: usize = 1 << 20;
 const STRETCHES: usize = 4;
 
 /// The most rows that a model is fitted to through its filter, which costs a thousand times plain regression.
@@ -107,13 +109,24 @@ impl Ngrc {
         let (settings, data) = (self.checked()?, data.into());
         let widths = data.widths();
         data.check_shape([widths[0], widths[1], widths[2], widths[3].min(1)], SERIES)?;
+        if let Some(neighbors) = settings.neighbors {
+            require!(
+                data.y.is_none(),
+                "a model with neighbors forecasts its sites, and cannot infer y; leave one of them out"
+            );
+            require!(
+                neighbors < widths[0].div_ceil(2),
+                "neighbors={neighbors} spans more sites than the {} of series; lower it",
+                counted(widths[0], "channel")
+            );
+        }
         let usable = data.usable(SERIES)?;
         let fewest = |values: &Option<Vec<usize>>| values.as_ref().map_or(1, |values| values[0]);
         let most = |values: &Option<Vec<usize>>| values.iter().flatten().copied().max().unwrap_or(1);
         let lag = Shape { k: most(&settings.k), s: most(&settings.s), p: 1 }.lag();
         let (fixed, reach) = (settings.fixed(), lag.saturating_add(1));
         let needer = if lag > 0 { format!("k={}, s={}", most(&settings.k), most(&settings.s)) } else { "a fit".into() };
-        crate::features::NgReservoir::builder(widths[0] + widths[1])
+        crate::features::NgReservoir::builder(settings.local().map_or(widths[0], |local| local.span()) + widths[1])
             .k(fewest(&settings.k))
             .p(most(&settings.p))
             .build()?;
@@ -124,14 +137,14 @@ impl Ngrc {
             if fixed.is_some() { 2 } else { LEAST_WINDOWS.max(lag / 2) },
             &needer,
         )?;
-        let frame = Arc::new(Frame::of(&data, &usable.after(0), settings.driver_lag, Vec::new())?);
+        let frame = Arc::new(Frame::of(&data, &usable.after(0), &settings, Vec::new())?);
         let Some((shape, alpha)) = fixed else {
             return work::in_pool(|| settings.searched(&data, &usable, frame, lag));
         };
         let form = Form::new(frame, shape)?;
         Ridge::afford(form.features(), 0.0)?;
         let penalty = (0..form.features()).map(|column| if column == 0 { 0.0 } else { alpha }).collect();
-        let (law, knowledge, _) = regress(&form, false, penalty, &data, &usable.after(form.reach()))?;
+        let (law, knowledge, _) = regress(&form, false, penalty, &data, &usable.after(form.reach()), settings.device)?;
         Ok(Forecaster::new(settings, law, knowledge, alpha, None, &data, &usable))
     }
 
@@ -160,7 +173,12 @@ impl Ngrc {
     }
 
     fn searched(&self, all: &Data, all_usable: &Usable, frame: Arc<Frame>, given_lag: usize) -> Result<Forecaster> {
-        let part = sample(all, all_usable, SAMPLE.max(8 * given_lag), given_lag + 1);
+        let part = sample(
+            all,
+            all_usable,
+            SAMPLE.min(SAMPLE_VALUES / frame.width()).max(400).max(8 * given_lag),
+            given_lag + 1,
+        );
         let data = &part.as_ref().map_or_else(|| all.clone(), Excerpt::data);
         let usable = &data.usable(SERIES)?;
         // Every candidate is scored from the same starts, so the longest window must fit before most rows.
@@ -186,7 +204,9 @@ impl Ngrc {
         search.try_linear(ground)?;
         search.climb(ground, None)?;
         // Only a series that is still badly predicted is worth warping.
-        let rough = !frame.infers && best(&search.trials).is_some_and(|best| best.score.first[0] > knob("ROUGH", 0.03));
+        let rough = !frame.infers
+            && frame.local.is_none()
+            && best(&search.trials).is_some_and(|best| best.score.first[0] > knob("ROUGH", 0.015));
         let mut warps = Vec::new();
         for bends in [Warp::Sqrt, Warp::Log]
             .into_iter()
@@ -197,7 +217,7 @@ impl Ngrc {
             let frame = Frame::of(
                 &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data),
                 &all_usable.after(0),
-                self.driver_lag,
+                self,
                 bends,
             )?;
             warps.extend(warped(data, &frame.bends).map(|copy| (Arc::new(frame), copy)));
@@ -230,8 +250,13 @@ impl Ngrc {
                 break;
             }
             let copy = warped(all, &trial.form().frame.bends);
-            let (law, knowledge, alpha, escapes) =
-                refit(trial, ground_of(trial), &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data), all_usable)?;
+            let (law, knowledge, alpha, escapes) = refit(
+                trial,
+                ground_of(trial),
+                &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data),
+                all_usable,
+                self.device,
+            )?;
             let merit = trial.merit() + knob("ESCAPE", 3.0) * escapes;
             if winner.as_ref().is_none_or(|winner| merit < winner.0) {
                 winner = Some((merit, trial, law, knowledge, alpha, escapes));
@@ -271,8 +296,10 @@ pub(crate) fn regress(
     penalty: Vec<f64>,
     data: &Data,
     runs: &Runs,
+    device: Device,
 ) -> Result<(Law, Knowledge, f64)> {
-    let solution = form.regress(data, runs, |rows| Ridge::default().solve_with(rows, &penalty))?;
+    let solution =
+        form.regress_on(data, runs, form.frame.channels, device, |rows| Ridge::default().solve_with(rows, &penalty))?;
     Ok((
         form.law(solution.weights.as_ref(), fenced, None),
         Knowledge { penalty, of_rows: OfRows::Sums(solution.sums) },
@@ -281,16 +308,26 @@ pub(crate) fn regress(
 }
 
 /// Fits a trial's model on all the data, and tethers it. Gives its `alpha`, and the share of long rollouts that escape.
-fn refit(trial: &Trial, ground: Ground, all: &Data, usable: &Usable) -> Result<(Law, Knowledge, f64, f64)> {
+fn refit(
+    trial: &Trial,
+    ground: Ground,
+    all: &Data,
+    usable: &Usable,
+    device: Device,
+) -> Result<(Law, Knowledge, f64, f64)> {
     let (law, reach) = (trial.laws[trial.laws.len() - 1].clone(), trial.form().reach());
     let (law, knowledge, residual) = if law.noise.is_some() {
         let part = sample(all, usable, FILTERED, reach);
         let data = part.as_ref().map_or_else(|| all.clone(), Excerpt::data);
-        let (estimate, normal) =
-            Estimate { law, prior: trial.penalty.clone() }.improved(&data, &data.usable(SERIES)?.after(reach), 2)?;
+        let (estimate, normal) = Estimate {
+            floor: law.noise.iter().flat_map(|noise| &noise.measurement).copied().fold(f64::INFINITY, f64::min) / 2.0,
+            law,
+            prior: trial.penalty.clone(),
+        }
+        .improved(&data, &data.usable(SERIES)?.after(reach), 2)?;
         (estimate.law, Knowledge::precision(normal.as_ref(), estimate.prior), 1.0)
     } else {
-        regress(&law.form, law.fenced, trial.penalty.clone(), all, &usable.after(reach))?
+        regress(&law.form, law.fenced, trial.penalty.clone(), all, &usable.after(reach), device)?
     };
     let (law, knowledge, escapes) =
         if law.fenced { stabilise(ground, law, knowledge, residual)? } else { (law, knowledge, 0.0) };

@@ -16,10 +16,12 @@ use super::roll::Start;
 use super::trial::Trial;
 use super::validation::Folds;
 use crate::error::{Error, Result, require};
+use crate::gpu::Device;
 use crate::series::{Batch, Run};
 
 /// The last rows that a model with fixed settings keeps, so that it need not calibrate intervals until asked.
 const KEPT_ROWS: usize = 4096;
+const KEPT_VALUES: usize = 1 << 20;
 
 const CHUNK: Names = ["chunk", "drivers", "y", "sample_weight"];
 
@@ -131,7 +133,11 @@ fn ends(law: &Law, data: &Data, rows: usize) -> Excerpt {
             .filter(|_| !law.frame().infers)
             .unwrap_or(length)
             .saturating_sub(reach);
-        Run { series, rows: needed.min(length.saturating_sub(rows / data.series.len()))..length }
+        Run {
+            series,
+            rows: needed.min(length.saturating_sub(rows.min(KEPT_VALUES / law.frame().width()) / data.series.len()))
+                ..length,
+        }
     };
     Excerpt::of(data, law.frame().widths(true), (0..data.series.len()).map(end))
 }
@@ -194,6 +200,12 @@ impl Forecaster {
         &self.fitted.law
     }
 
+    /// The same model, to forecast on `device`. Streams, predictions and backtests stay on the CPU.
+    pub fn on(&self, device: Device) -> Result<Self> {
+        let settings = self.fitted.settings.clone().device(device).checked()?;
+        Ok(Self { fitted: Arc::new(Fitted { settings, ..Fitted::clone(&self.fitted) }), labels: self.labels.clone() })
+    }
+
     /// The number of taps.
     pub fn k(&self) -> usize {
         self.law().form.shape().k
@@ -242,7 +254,8 @@ impl Forecaster {
         let (usable, weights, kept) =
             (data.usable(CHUNK)?, fading(&data, forgetting)?, forgetting.powf(chunk.longest() as f64));
         let (rows, runs) = (usable.within(0, fresh), usable.within(law.form.reach(), fresh));
-        let later = (rows.rows() > 0).then(|| Frame::of(&data, &rows, frame.driver_lag, Vec::new())).transpose()?;
+        let later =
+            (rows.rows() > 0).then(|| Frame::of(&data, &rows, &self.fitted.settings, Vec::new())).transpose()?;
         // A searched model's penalty belongs to its scaling, so that stays as it is.
         let frame = later.map(|later| frame.extended(&later, kept, choice.is_none())).transpose()?;
         let (law, knowledge) = knowledge.learn(law, frame, kept, &faded(data, &weights), &runs, false)?;
@@ -285,7 +298,7 @@ impl Forecaster {
             if *rows > 2 * data.rows() {
                 Ok(law.clone())
             } else {
-                Ok(regress(&law.form, false, knowledge.penalty.clone(), &data, &runs)?.0)
+                Ok(regress(&law.form, false, knowledge.penalty.clone(), &data, &runs, Device::Cpu)?.0)
             }
         };
         let laws = (0..folds.len()).map(refit).collect::<Result<Vec<_>>>()?;
@@ -296,6 +309,7 @@ impl Forecaster {
     /// Checks one that was read from a file.
     pub(crate) fn check(&self) -> Result<()> {
         let Fitted { settings, law, knowledge, choice, recent, .. } = &*self.fitted;
+        require!(settings.device == Device::Cpu, "it names a device");
         settings.checked().map(drop)?;
         require!(law.is_sound() && knowledge.suits(law), "the estimator's weights do not match its settings");
         require!(
@@ -304,9 +318,9 @@ impl Forecaster {
         );
         let calibration = choice.as_ref().and_then(|choice| choice.calibration.as_ref());
         require!(
-            calibration.is_none_or(|calibration| calibration.suits(law.frame().channels)),
+            calibration.is_none_or(|calibration| calibration.suits(law.frame().readouts())),
             "the estimator's intervals do not match its channels"
         );
-        law.model().map(drop)
+        if law.frame().local.is_some() { Ok(()) } else { law.model().map(drop) }
     }
 }

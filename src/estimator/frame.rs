@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::data::{Data, Excerpt, SERIES, Widths};
+use super::local::Local;
 use crate::error::{Result, require};
 use crate::extent::Extent;
 use crate::graph::{Spread, Standardize};
@@ -81,16 +82,32 @@ impl Columns {
         Ok(all)
     }
 
+    /// Gives each of the first `count` columns the statistics of all of them together.
+    fn pool(&mut self, count: usize) -> Result<()> {
+        let Extent { min, max, mean } = &mut self.extent;
+        let mut each = mean
+            .iter()
+            .zip(&self.deviation)
+            .take(count)
+            .map(|(&mean, &deviation)| Spread { count: 1.0, columns: vec![(mean, deviation)] });
+        let (centre, deviation) = each.try_fold(Spread { count: 0.0, columns: Vec::new() }, Spread::merge)?.columns[0];
+        let (low, high) =
+            (min[..count].iter().copied().fold(centre, f64::min), max[..count].iter().copied().fold(centre, f64::max));
+        for (values, pooled) in [(min, low), (max, high), (mean, centre), (&mut self.deviation, deviation)] {
+            values[..count].fill(pooled);
+        }
+        Ok(())
+    }
+
     /// What a column is divided by. A constant one is only centred.
     pub fn scale(&self, column: usize) -> f64 {
         if self.deviation[column] < f64::MIN_POSITIVE { 1.0 } else { self.deviation[column] }
     }
 
-    pub fn layer(&self) -> Standardize {
-        Standardize::with(
-            self.extent.mean.clone(),
-            (0..self.deviation.len()).map(|column| self.scale(column)).collect(),
-        )
+    /// The layer that standardises these columns.
+    pub fn layer(&self, columns: impl Iterator<Item = usize>) -> Standardize {
+        let (mean, std) = columns.map(|column| (self.extent.mean[column], self.scale(column))).unzip();
+        Standardize::with(mean, std)
     }
 
     fn is_sound(&self, width: usize) -> bool {
@@ -106,6 +123,7 @@ pub(crate) struct Frame {
     pub driver_lag: usize,
     /// Whether the model infers `y`, and does not forecast.
     pub infers: bool,
+    pub local: Option<Local>,
     /// For each channel, or empty if none is warped.
     pub bends: Vec<Option<Bend>>,
     /// The channels, then the drivers.
@@ -118,9 +136,13 @@ pub(crate) struct Frame {
 
 impl Frame {
     /// The frame of data that is already warped by `bends`.
-    pub fn of(data: &Data, runs: &Runs, driver_lag: usize, bends: Vec<Option<Bend>>) -> Result<Self> {
+    pub fn of(data: &Data, runs: &Runs, settings: &super::Ngrc, bends: Vec<Option<Bend>>) -> Result<Self> {
         let [channels, drivers, ..] = data.widths();
-        let inputs = Columns::of(&[Some(&data.series), data.drivers.as_ref()], &SERIES, runs)?;
+        let mut inputs = Columns::of(&[Some(&data.series), data.drivers.as_ref()], &SERIES, runs)?;
+        let (driver_lag, local) = (settings.driver_lag, settings.local());
+        if local.is_some() {
+            inputs.pool(channels)?;
+        }
         let zeros = || vec![0.0; channels];
         let target = match &data.y {
             Some(y) => Columns::of(&[Some(y)], &SERIES[2..], runs)?,
@@ -134,6 +156,7 @@ impl Frame {
             drivers,
             driver_lag,
             infers: data.y.is_some(),
+            local,
             bends,
             inputs,
             target,
@@ -147,6 +170,26 @@ impl Frame {
 
     pub fn outputs(&self) -> usize {
         self.target.deviation.len()
+    }
+
+    /// The channels that the polynomial takes at each tap: all of them, or a site and its neighbours.
+    pub fn seen(&self) -> usize {
+        self.local.map_or(self.channels, |local| local.span())
+    }
+
+    /// Those, and the drivers.
+    pub fn tapped(&self) -> usize {
+        self.seen() + self.drivers
+    }
+
+    /// The column of the inputs whose statistics one of those has.
+    pub fn column(&self, tapped: usize) -> usize {
+        if tapped < self.seen() { tapped.min(self.channels - 1) } else { tapped - self.seen() + self.channels }
+    }
+
+    /// The polynomial's outputs.
+    pub fn readouts(&self) -> usize {
+        if self.local.is_some() { 1 } else { self.outputs() }
     }
 
     /// The widths of the data that the model takes, with or without `y`.
@@ -228,6 +271,7 @@ impl Frame {
         let outputs = if self.infers { self.outputs().max(1) } else { self.channels };
         width.is_some_and(|width| self.inputs.is_sound(width))
             && self.target.is_sound(outputs)
+            && self.local.is_none_or(|local| !self.infers && local.neighbors < self.channels)
             && [0, self.channels].contains(&self.bends.len())
     }
 }

@@ -91,7 +91,7 @@ impl Trace {
     }
 
     /// The noise levels, each moved by the ratio of what a backward (smoothing) pass finds to what it expects.
-    fn noise(&self, old: &Noise) -> Noise {
+    fn noise(&self, old: &Noise, floor: f64) -> Noise {
         let (size, channels) = (self.size, self.channels);
         let (mut measurement, mut process) = (vec![[0.0; 2]; channels], vec![[0.0; 2]; channels]);
         let (mut scratch, mut pulled) = (vec![0.0; size * size], vec![0.0; size]);
@@ -128,7 +128,7 @@ impl Trace {
             }
         };
         let measurement: Vec<f64> =
-            (0..channels).map(|c| moved(old.measurement[c], measurement[c], 1.0).max(1e-24)).collect();
+            (0..channels).map(|c| moved(old.measurement[c], measurement[c], 1.0).max(floor).max(1e-24)).collect();
         let process = (0..channels)
             .map(|c| {
                 moved(old.process[c], process[c], knob("HASTE", 1.5))
@@ -241,19 +241,21 @@ pub(crate) fn with_flat(law: &Law, weights: &[f64]) -> Law {
 pub(crate) struct Estimate {
     pub law: Law,
     pub prior: Vec<f64>,
+    /// The least measurement noise. A model that is still poor would otherwise explain all of it as its own.
+    pub floor: f64,
 }
 
 impl Estimate {
     /// Plain regression, with its residual split between the two noises.
-    fn first(form: &Form, data: &Data, runs: &Runs) -> Result<Self> {
+    fn first(form: &Form, data: &Data, runs: &Runs, error: f64) -> Result<Self> {
         let solution = form.regress(data, runs, |rows| Ridge { alpha: 1e-2, ..Ridge::default() }.solve(rows))?;
         let variances = vec![solution.report.rmse.powi(2).max(1e-20) / 3.0; form.frame.channels];
         let law = form.law(
             solution.weights.as_ref(),
             true,
-            Some(Noise { measurement: variances.clone(), process: variances }),
+            Some(Noise { measurement: vec![0.7 * error * error; form.frame.channels], process: variances }),
         );
-        Ok(Self { prior: vec![1.0; law.weights.len()], law })
+        Ok(Self { prior: vec![1.0; law.weights.len()], law, floor: knob("FLOOR", 0.3) * error * error })
     }
 
     /// The same map with one more degree, whose weights start at zero and are expected to be like the last degree's.
@@ -269,10 +271,11 @@ impl Estimate {
             prior
                 .iter()
                 .copied()
-                .chain(std::iter::repeat_n(typical.min(1e6), form.features() - had))
+                .chain(std::iter::repeat_n(typical.min(knob("PNEW", 1e6)), form.features() - had))
                 .collect::<Vec<_>>()
         };
         Ok(Self {
+            floor: self.floor,
             prior: self.prior.chunks(had).flat_map(widened).collect(),
             law: form.law(weights.as_ref(), true, noise.clone()),
         })
@@ -292,8 +295,8 @@ impl Estimate {
                 let typical = weights[group.clone()].iter().map(|weight| weight * weight).sum::<f64>()
                     / determined[group.clone()].iter().sum::<f64>();
                 group.for_each(|i| {
-                    self.prior[i] =
-                        ((determined[i] + kinship) / (weights[i] * weights[i] + kinship * typical)).min(1e16)
+                    self.prior[i] = ((determined[i] + kinship) / (weights[i] * weights[i] + kinship * typical))
+                        .min(knob("PMAX", 1e16))
                 });
             }
         }
@@ -304,7 +307,7 @@ impl Estimate {
         let (mut trace, mut normal) = (Trace::of(&self.law, data, runs)?, Mat::new());
         for _ in 0..rounds {
             for _ in 0..knob("NOISEIT", 2.0) as usize {
-                self.law.noise = self.law.noise.as_ref().map(|noise| trace.noise(noise));
+                self.law.noise = self.law.noise.as_ref().map(|noise| trace.noise(noise, self.floor));
                 trace = Trace::of(&self.law, data, runs)?;
             }
             normal = trace.normal(&self.law.form)?;
@@ -338,7 +341,7 @@ impl Estimate {
 }
 
 /// Filtered models of `k` taps, raising the degree while that helps.
-pub(crate) fn trials(ground: Ground, k: usize, degrees: Option<&[usize]>) -> Result<Vec<Trial>> {
+pub(crate) fn trials(ground: Ground, k: usize, degrees: Option<&[usize]>, error: f64) -> Result<Vec<Trial>> {
     let Ground { data, frame, usable, folds, exam, .. } = ground;
     let form = Form::new(frame.clone(), Shape { k, s: 1, p: 2 })?;
     let runs: Vec<Runs> = (0..folds.len()).map(|fold| usable.within(form.reach(), folds.before(fold))).collect();
@@ -350,7 +353,7 @@ pub(crate) fn trials(ground: Ground, k: usize, degrees: Option<&[usize]>) -> Res
         (2..=degrees.and_then(|degrees| degrees.last().copied()).unwrap_or(12)).take_while(|&p| affordable(p)).last();
     let Some(highest) = highest.filter(|_| k * frame.channels <= MAX_STATE) else { return Ok(Vec::new()) };
     let (mut estimates, mut trials) =
-        (runs.iter().map(|runs| Estimate::first(&form, data, runs)).collect::<Result<Vec<_>>>()?, Vec::new());
+        (runs.iter().map(|runs| Estimate::first(&form, data, runs, error)).collect::<Result<Vec<_>>>()?, Vec::new());
     for p in 2..=highest {
         let improve = |(estimate, runs): (Estimate, &Runs)| {
             if p == 2 {
@@ -368,6 +371,16 @@ pub(crate) fn trials(ground: Ground, k: usize, degrees: Option<&[usize]>) -> Res
                 .noise
                 .as_ref()
                 .map_or(0.0, |noise| noise.measurement.iter().sum::<f64>() / frame.channels as f64);
+            if knob("DEBUG", 0.0) > 0.0 {
+                let n = laws[0].noise.as_ref().unwrap();
+                eprintln!(
+                    "k{k} p{p} score {:.2} held {:.0} R {:.4?} Q {:?}",
+                    score.digits(),
+                    score.held,
+                    n.measurement.iter().map(|v| v.sqrt()).collect::<Vec<_>>(),
+                    n.process.iter().map(|v| format!("{:.1e}", v.sqrt())).collect::<Vec<_>>()
+                );
+            }
             trials.push(Trial { laws, alpha: alpha * measurement, penalty, score });
         }
         if best(&trials).is_some_and(|best| best.form().shape().p + knob("PATIENCE", 3.0) as usize <= p) {

@@ -12,6 +12,9 @@ use crate::series::Runs;
 const STARTS: usize = 384;
 const MAX_HORIZON: usize = 800;
 
+/// Wide data gets fewer starts, to keep its forecasts within this.
+const MAX_VALUES: usize = 1 << 22;
+
 /// The coverages at which errors are kept. Others are interpolated.
 const LEVELS: [f64; 12] = [0.1, 0.2, 0.35, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.975, 0.99];
 
@@ -54,7 +57,7 @@ impl Calibration {
         let horizon = (rows.min(data.longest()) * 2 / 3).clamp(1, MAX_HORIZON);
         let mut misses = Vec::new();
         for (law, runs) in laws.iter().zip(&held).filter(|(_, runs)| runs.rows() > 0) {
-            let starts = spread_over(runs, STARTS / laws.len());
+            let starts = spread_over(runs, (STARTS.min(MAX_VALUES / horizon / frame.channels) / laws.len()).max(1));
             let mut miss = truth_after(data, &starts, horizon);
             ndarray::Zip::indexed(&mut miss).and(&attempt(law, data, &starts, horizon, &mut None)?).for_each(
                 |(_, _, c), miss, &forecast| {
@@ -65,6 +68,8 @@ impl Calibration {
             );
             misses.push(miss);
         }
+        // The sites of a local model are all alike.
+        let pooled = frame.channels / frame.readouts();
         let (mut horizons, mut errors) = (Vec::new(), Vec::new());
         for ahead in std::iter::successors(Some(1_usize), |ahead| Some(ahead + 1 + ahead / 12))
             .take_while(|&ahead| ahead <= horizon)
@@ -72,12 +77,12 @@ impl Calibration {
             let known = |c| {
                 misses
                     .iter()
-                    .flat_map(move |miss| miss.slice(s![.., ahead - 1, c]))
+                    .flat_map(move |miss| miss.slice(s![.., ahead - 1, c..c + pooled]))
                     .copied()
                     .filter(|miss| !miss.is_nan())
                     .collect::<Vec<_>>()
             };
-            let mut sizes: Vec<Vec<f64>> = (0..frame.channels).map(known).collect();
+            let mut sizes: Vec<Vec<f64>> = (0..frame.readouts()).map(known).collect();
             if sizes.iter().any(|sizes| sizes.len() < if ahead == 1 { 1 } else { 8 }) {
                 break;
             }
@@ -89,7 +94,8 @@ impl Calibration {
             }
             horizons.push(ahead);
         }
-        let errors = Array3::from_shape_vec((horizons.len(), frame.channels, LEVELS.len()), errors).unwrap_or_default();
+        let errors =
+            Array3::from_shape_vec((horizons.len(), frame.readouts(), LEVELS.len()), errors).unwrap_or_default();
         Ok(Self { horizons, errors: errors.into(), saturates })
     }
 
@@ -124,8 +130,8 @@ impl Calibration {
             if self.saturates { grown.min(ceiling.max(known[(last, c)])) } else { grown }
         };
         (1..=horizon)
-            .flat_map(|ahead| (0..known.ncols()).map(move |c| (ahead, c)))
-            .map(|(ahead, c)| width(ahead, c))
+            .flat_map(|ahead| (0..law.frame().channels).map(move |c| (ahead, c)))
+            .map(|(ahead, c)| width(ahead, c % known.ncols()))
             .collect()
     }
 

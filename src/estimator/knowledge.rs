@@ -30,7 +30,7 @@ pub(crate) enum OfRows {
 }
 
 fn design(form: &Form) -> Result<Design> {
-    let outputs = form.frame.outputs();
+    let outputs = form.frame.readouts();
     Ok(Design {
         monomials: form.layer.monomials()?.clone(),
         extras: 0,
@@ -50,18 +50,20 @@ pub(crate) struct Rebase {
 
 impl Rebase {
     pub fn new(form: &Form, shift: impl Fn(usize) -> f64, scale: impl Fn(usize) -> f64) -> Result<Self> {
-        let (monomials, width, mut steps) = (form.layer.monomials()?, form.frame.width(), Vec::new());
+        let (monomials, width, mut steps) = (form.layer.monomials()?, form.frame.tapped(), Vec::new());
         // Pascal's rule, one variable at a time: a pass for each power, from the highest monomial down.
         for_each_factor(monomials, |variable, lower, higher, power| {
             steps.extend((0..power).map(|pass| (variable, pass, std::cmp::Reverse(higher), lower)))
         });
         steps.sort_unstable();
-        let steps =
-            steps.into_iter().map(|(variable, _, higher, lower)| (higher.0, lower, shift(variable % width))).collect();
+        let steps = steps
+            .into_iter()
+            .map(|(variable, _, higher, lower)| (higher.0, lower, shift(form.frame.column(variable % width))))
+            .collect();
         Ok(Self {
             steps,
             scales: (0..monomials.len())
-                .map(|m| monomials.factors(m).map(|variable| scale(variable % width)).product())
+                .map(|m| monomials.factors(m).map(|variable| scale(form.frame.column(variable % width))).product())
                 .collect(),
         })
     }
@@ -101,7 +103,7 @@ impl Knowledge {
         exact: bool,
     ) -> Result<(Law, Self)> {
         let form = Form { frame: frame.map_or_else(|| law.form.frame.clone(), Into::into), ..law.form.clone() };
-        let (features, outputs) = (form.features(), form.frame.outputs());
+        let (features, outputs) = (form.features(), form.frame.readouts());
         let precision = match &self.of_rows {
             OfRows::Precision(precision) => precision,
             OfRows::Sums(sums) => {
@@ -143,7 +145,7 @@ impl Knowledge {
                     precision.dim() == (count, count) && self.penalty.len() == count
                 }
                 (OfRows::Sums(_), None) if self.penalty.len() != features => false,
-                (OfRows::Sums(Sums::Factor(factor)), None) => factor.has_size(features + law.frame().outputs()),
+                (OfRows::Sums(Sums::Factor(factor)), None) => factor.has_size(features + law.frame().readouts()),
                 (OfRows::Sums(Sums::Moments(moments)), None) => {
                     design(&law.form).is_ok_and(|design| Moments::count(&design) == moments.0.len() as f64)
                 }

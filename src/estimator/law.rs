@@ -11,6 +11,7 @@ use super::filter::Noise;
 use super::frame::Frame;
 use crate::error::Result;
 use crate::features::NgReservoir;
+use crate::gpu::Device;
 use crate::graph::{Corpus, Graph, Layer, Model, Reach, Readout, Regression, Track};
 use crate::kernels::polynomial::Polynomial;
 use crate::monomials::{self, Monomials, Products};
@@ -42,7 +43,7 @@ pub(crate) struct Form {
 
 impl Form {
     pub fn new(frame: Arc<Frame>, Shape { k, s, p }: Shape) -> Result<Self> {
-        Ok(Self { layer: NgReservoir::builder(frame.width()).k(k).s(s).p(p).cumulative(true).build()?, frame })
+        Ok(Self { layer: NgReservoir::builder(frame.tapped()).k(k).s(s).p(p).cumulative(true).build()?, frame })
     }
 
     pub fn shape(&self) -> Shape {
@@ -62,26 +63,50 @@ impl Form {
     /// A graph from the series and the drivers to the features, with the nodes of the series and of those.
     fn graph(&self) -> Result<(Graph, usize, usize)> {
         let mut graph = Graph::new();
-        let series = graph.push(Layer::Input(self.frame.channels), Vec::new())?;
+        let series = graph.push(Layer::Input(self.frame.seen()), Vec::new())?;
         let mut inputs = series;
         if self.frame.drivers > 0 {
             let drivers = graph.push(Layer::Input(self.frame.drivers), Vec::new())?;
             inputs = graph.push(Layer::Concatenate, vec![series, drivers])?;
         }
-        let scaled = graph.push(self.frame.inputs.layer().into(), vec![inputs])?;
+        let scaled = graph.push(
+            self.frame.inputs.layer((0..self.frame.tapped()).map(|tapped| self.frame.column(tapped))).into(),
+            vec![inputs],
+        )?;
         let features = graph.push(self.layer.clone().into(), vec![scaled])?;
         Ok((graph, series, features))
     }
 
     /// Gives `job` the row source that predicts `runs` of `data`, in scaled increments or scaled `y`.
     pub fn regress<T>(&self, data: &Data, runs: &Runs, job: impl FnOnce(&Regression) -> Result<T>) -> Result<T> {
-        let (frame, (mut graph, series, features)) = (&self.frame, self.graph()?);
-        let mut target = graph.push(Layer::Input(frame.outputs()), Vec::new())?;
+        self.regress_on(data, runs, self.frame.channels, Device::Cpu, job)
+    }
+
+    /// The same on a device, and for a local model at only so many of its sites.
+    pub fn regress_on<T>(
+        &self,
+        data: &Data,
+        runs: &Runs,
+        sites: usize,
+        device: Device,
+        job: impl FnOnce(&Regression) -> Result<T>,
+    ) -> Result<T> {
+        let (frame, (mut graph, mut series, features)) = (&self.frame, self.graph()?);
+        let mut target = graph.push(Layer::Input(frame.readouts()), Vec::new())?;
+        if let Some(local) = frame.local {
+            series = graph.push(Layer::Select(vec![local.neighbors]), vec![series])?;
+        }
         if !frame.infers {
             target = graph.push(Layer::Subtract, vec![target, series])?;
         }
-        let target = graph.push(frame.target.layer().into(), vec![target])?;
+        let target = graph.push(frame.target.layer(0..frame.readouts()).into(), vec![target])?;
         let weight = data.weights.as_ref().map(|_| graph.push(Layer::Input(1), Vec::new())).transpose()?;
+        let run = |tracks: &[Vec<Track>], runs: &Runs| {
+            job(&Regression::new(&graph, Corpus { tracks, runs }, features, target, weight, true)?.on(device))
+        };
+        if let Some(local) = frame.local {
+            return local.with_sites(data, runs, sites, frame.driver_lag, run);
+        }
         // Time is the row that is predicted, so an input that comes a row earlier starts a row later.
         let inputs: [(Option<&Batch>, usize); 4] = [
             (Some(&data.series), usize::from(!frame.infers)),
@@ -95,7 +120,7 @@ impl Form {
                 Some(batch?.0.iter().map(|&body| Track { lead: body, body, origin }).collect())
             })
             .collect();
-        job(&Regression::new(&graph, Corpus { tracks: &tracks, runs }, features, target, weight, true)?)
+        run(&tracks, runs)
     }
 
     /// The law with these weights, which have a row for each feature.
@@ -156,7 +181,19 @@ impl Law {
         })
     }
 
-    /// The graph that forecasts, within `fence` if one is given.
+    /// Refuses a result of so many series and rows that cannot be held.
+    pub fn afford(&self, batch: usize, rows: usize) -> Result<()> {
+        let outputs = self.frame().outputs();
+        crate::memory::afford(batch as f64 * rows as f64 * outputs as f64, || {
+            format!("a result of {batch} series by {rows} rows by {outputs} channels")
+        })
+    }
+
+    pub fn allocate(&self, batch: usize, rows: usize) -> Result<ndarray::Array3<f64>> {
+        self.afford(batch, rows).map(|()| ndarray::Array3::zeros((batch, rows, self.frame().outputs())))
+    }
+
+    /// The graph that forecasts, unless the model is local, within `fence` if one is given.
     pub fn model_within(&self, fence: Option<Vec<[f64; 2]>>) -> Result<Model> {
         let (frame, (mut graph, series, features)) = (self.frame(), self.form.graph()?);
         let readout = Readout::new(self.form.features(), frame.outputs())
@@ -174,7 +211,7 @@ impl Law {
         Ok(Model::new(graph, vec![output], Some(reach)))
     }
 
-    pub fn model(&self) -> Result<&Model> {
+    pub(super) fn model(&self) -> Result<&Model> {
         cached(&self.compiled.model, || self.model_within(self.fenced.then(|| self.frame().fence())))
     }
 
@@ -212,9 +249,9 @@ impl Law {
         let (frame, layer) = (self.frame(), &self.form.layer);
         let same = |form: Form| form.layer.lags() == layer.lags() && form.features() == layer.feature_dim();
         frame.is_sound()
-            && layer.input_dim() == frame.width()
+            && layer.input_dim() == frame.tapped()
             && Form::new(self.form.frame.clone(), self.form.shape()).is_ok_and(same)
-            && self.weights.dim() == (frame.outputs(), layer.feature_dim())
+            && self.weights.dim() == (frame.readouts(), layer.feature_dim())
             && self.weights.iter().all(|weight| weight.is_finite())
             && !(self.fenced && frame.infers)
             && self.noise.as_ref().is_none_or(|noise| noise.suits(&self.form))

@@ -148,11 +148,12 @@ impl Live {
             plan.as_ref().is_none_or(|plan| plan.len() == 1),
             "a stream follows one series, so drivers must be one too"
         );
-        law.model()?.afford(1 + frame.drivers, horizon)?;
+        law.afford(1 + frame.drivers, horizon)?;
         let (reach, rows) = (law.form.reach(), self.tracker.window.chunks_exact(frame.width()).rev());
         let mut launch = Launch {
             windows: Array3::zeros((1, reach, frame.channels)),
             drivers: Array3::zeros((1, reach + horizon - 1, frame.drivers)),
+            device: crate::Device::Cpu,
         };
         fill(
             launch.windows.as_slice_mut().unwrap_or_default(),

@@ -5,6 +5,7 @@ mod filter;
 mod frame;
 mod law;
 
+mod local;
 mod roll;
 mod tracker;
 mod validation;

@@ -142,7 +142,7 @@ impl<'a> Outlook<'a> {
     pub fn interval(&self, horizon: usize, coverage: f64) -> Result<[Array3<f64>; 2]> {
         require!(coverage > 0.0 && coverage < 1.0, "coverage must be between 0 and 1, got {coverage}");
         let (law, launch) = (self.model.law(), self.launch(horizon)?);
-        law.model()?.afford(4 * launch.windows.dim().0, horizon)?;
+        law.afford(4 * launch.windows.dim().0, horizon)?;
         let (forecasts, widths) =
             (law.rolled(&launch, horizon)?, self.model.calibration()?.half_widths(law, horizon, coverage));
         law.deliver(forecasts.clone().as_slice_mut().unwrap_or_default(), horizon, self.on_divergence)?;
@@ -167,7 +167,7 @@ impl<'a> Outlook<'a> {
             histories == plans || histories == 1 || plans == 1,
             "drivers holds {plans} series, but the history holds {histories}; pass as many, or just one of either"
         );
-        law.model()?.afford(histories.max(plans), horizon)?;
+        law.afford(histories.max(plans), horizon)?;
         let (mut used, mut starts) = (Excerpt::new(frame.widths(false)), Vec::new());
         for series in 0..histories.max(plans) {
             let run = law.rows_used(&history, series % histories)?;
@@ -176,6 +176,6 @@ impl<'a> Outlook<'a> {
             drivers.iter().for_each(|drivers| used.extend_drivers(drivers.0[series % plans]));
         }
         frame.warp(&mut used.parts[0].0);
-        law.launch(&used.data(), &starts, horizon)
+        Ok(Launch { device: self.model.fitted.settings.device, ..law.launch(&used.data(), &starts, horizon)? })
     }
 }

@@ -1,11 +1,12 @@
 //! Forecasts from any rows of some data. Validation, backtests and users' forecasts all come here.
 
-use ndarray::{Array3, ArrayView3, Axis, s};
+use ndarray::{Array3, Axis, s};
 
 use super::data::Data;
 use super::law::Law;
 use super::tracker::{Tracker, fill};
 use crate::error::{Error, Result, counted};
+use crate::gpu::Device;
 use crate::graph::{Model, OnDivergence};
 use crate::{memory, work};
 
@@ -28,6 +29,7 @@ pub(crate) struct Launch {
     pub windows: Array3<f64>,
     /// The drivers that go with those rows, and with the forecast's.
     pub drivers: Array3<f64>,
+    pub device: Device,
 }
 
 impl Law {
@@ -109,7 +111,7 @@ impl Law {
                 rows[(i, c)] = if value.is_nan() { rows[(i.saturating_sub(1), c)] } else { value };
             }
         }
-        Ok(Launch { windows, drivers })
+        Ok(Launch { windows, drivers, device: Device::Cpu })
     }
 
     /// One channel's fence, widened if the window lies outside it.
@@ -122,53 +124,60 @@ impl Law {
 
     /// Writes `horizon` rows for each start to `out`, in the model's units. A forecast is NaN once it has diverged.
     pub fn roll(&self, launch: &Launch, horizon: usize, out: &mut [f64]) -> Result<()> {
-        run(self.model()?, launch.windows.view(), launch.drivers.view(), horizon, out)?;
-        if !self.fenced {
-            return Ok(());
-        }
-        let (usual, channels) = (self.frame().fence(), self.frame().channels);
-        let mut fence = usual.clone();
-        for (index, out) in out.chunks_exact_mut(horizon * channels).enumerate() {
-            let window = launch.windows.slice(s![index..=index, .., ..]);
-            (0..channels)
-                .for_each(|c| fence[c] = self.fence_around(c, usual[c], window.index_axis(Axis(2), c).iter().copied()));
-            if fence != usual {
-                run(
-                    &self.model_within(Some(fence.clone()))?,
-                    window,
-                    launch.drivers.slice(s![index..=index, .., ..]),
-                    horizon,
-                    out,
-                )?;
+        let (frame, count) = (self.frame(), launch.windows.dim().0);
+        let (usual, channels) = (frame.fence(), frame.channels);
+        if frame.local.is_none() {
+            launch.run(self.model()?, 0..count, horizon, out)?;
+            if !self.fenced {
+                return Ok(());
             }
-            if let Some(step) = stay(out, &fence) {
+        }
+        let cost =
+            (count * horizon).saturating_mul(channels * if frame.local.is_some() { self.value()?.cost() } else { 16 });
+        let finish = |(start, out): (usize, &mut [f64])| {
+            let window = launch.windows.index_axis(Axis(0), start);
+            let fence: Vec<_> =
+                (0..channels).map(|c| self.fence_around(c, usual[c], window.column(c).iter().copied())).collect();
+            match frame.local {
+                Some(local) => self.roll_sites(local, launch, start, self.fenced.then_some(&fence), out)?,
+                None if fence != usual => {
+                    launch.run(&self.model_within(Some(fence.clone()))?, start..start + 1, horizon, out)?
+                }
+                None => {}
+            }
+            if let Some(step) = stay(out, &fence).filter(|_| self.fenced) {
                 out[step * channels..].fill(f64::NAN);
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        work::sized(cost, || work::map(out.chunks_exact_mut(horizon * channels).enumerate().collect(), cost, finish))
+            .map(drop)
     }
 
     /// The same, into a new array.
     pub fn rolled(&self, launch: &Launch, horizon: usize) -> Result<Array3<f64>> {
-        let mut out = self.model()?.allocate(launch.windows.dim().0, horizon)?.swap_remove(0);
+        let mut out = self.allocate(launch.windows.dim().0, horizon)?;
         self.roll(launch, horizon, out.as_slice_mut().unwrap_or_default())?;
         Ok(out)
     }
 }
 
-fn run(
-    model: &Model,
-    windows: ArrayView3<f64>,
-    drivers: ArrayView3<f64>,
-    horizon: usize,
-    out: &mut [f64],
-) -> Result<()> {
-    let (past, future) = drivers.split_at(Axis(1), windows.dim().1);
-    let mut rollout = model.rollout(windows).on_divergence(OnDivergence::Nan);
-    if drivers.dim().2 > 0 {
-        rollout = rollout.driver(past, future);
+impl Launch {
+    fn run(&self, model: &Model, starts: std::ops::Range<usize>, horizon: usize, out: &mut [f64]) -> Result<()> {
+        let (model, windows) = (model.on(self.device)?, self.windows.slice(s![starts.clone(), .., ..]));
+        let (past, future) = self.drivers.slice(s![starts, .., ..]).split_at(Axis(1), windows.dim().1);
+        let mut rollout = model.rollout(windows).on_divergence(OnDivergence::Nan);
+        if past.dim().2 > 0 {
+            rollout = rollout.driver(past, future);
+        }
+        rollout.run_into(horizon, &mut [out]).map(drop)
     }
-    rollout.run_into(horizon, &mut [out]).map(drop)
+}
+
+/// Whether any value of a row is on the fence, to within the rounding of a single-precision device.
+pub(crate) fn touches(row: &[f64], fence: &[[f64; 2]]) -> bool {
+    let near = |value: f64, low: f64, high: f64| (value - low).min(high - value) <= 1e-5 * (high - low);
+    row.iter().zip(fence).fold(false, |touches, (&value, &[low, high])| touches | near(value, low, high))
 }
 
 /// The step at which a forecast began to ride its fence, if it did.
@@ -176,11 +185,7 @@ fn stay(forecast: &[f64], fence: &[[f64; 2]]) -> Option<usize> {
     let (mut level, mut began) = (0_usize, 0);
     for (step, row) in forecast.chunks_exact(fence.len()).enumerate() {
         began = if level == 0 { step } else { began };
-        let touches = row
-            .iter()
-            .zip(fence)
-            .fold(false, |touches, (value, [low, high])| touches | (value == low) | (value == high));
-        level = if touches { level + 2 } else { level.saturating_sub(1) };
+        level = if touches(row, fence) { level + 2 } else { level.saturating_sub(1) };
         if level >= 2 * STAY {
             return Some(began);
         }

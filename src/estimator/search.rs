@@ -50,8 +50,9 @@ impl<'a> Search<'a> {
 
     /// The degrees to try with `k` taps, within a budget of features unless the user gave them.
     fn degrees(&self, ground: Ground, k: usize, s: usize, budget: usize) -> Vec<usize> {
-        let rows = ground.usable.within(ground.frame.reach((k - 1) * s), ground.folds.before(0)).rows();
-        let within = |most: usize| move |&p: &usize| Shape { k, s, p }.features(ground.frame.width()) <= most;
+        let rows =
+            ground.usable.within(ground.frame.reach((k - 1) * s), ground.folds.before(0)).rows() * ground.sites();
+        let within = |most: usize| move |&p: &usize| Shape { k, s, p }.features(ground.frame.tapped()) <= most;
         match &self.settings.p {
             Some(degrees) if self.settings.k.is_some() || k == 1 => degrees.clone(),
             Some(degrees) => degrees.iter().copied().filter(within(LARGE.min(rows / 2))).collect(),
@@ -63,7 +64,7 @@ impl<'a> Search<'a> {
         let (alphas, mut jobs) = (self.settings.alpha.as_deref(), jobs);
         jobs.sort_by_key(|(k, s, degrees)| {
             std::cmp::Reverse(
-                Shape { k: *k, s: *s, p: degrees.last().copied().unwrap_or(0) }.features(ground.frame.width()),
+                Shape { k: *k, s: *s, p: degrees.last().copied().unwrap_or(0) }.features(ground.frame.tapped()),
             )
         });
         let explore = |(k, s, degrees): (usize, usize, Vec<usize>)| {
@@ -98,11 +99,14 @@ impl<'a> Search<'a> {
 
     /// Fits the linear reference. It is a candidate too, if the settings allow its shape.
     pub fn try_linear(&mut self, ground: Ground) -> Result<()> {
-        let (Ngrc { k, s, p, alpha, .. }, width) = (self.settings, ground.frame.width());
+        let (Ngrc { k, s, p, alpha, .. }, width) = (self.settings, ground.frame.tapped());
         let allowed = p.as_ref().is_none_or(|degrees| degrees.contains(&1));
         let mut trials = Vec::new();
         for &s in s.as_deref().filter(|_| allowed).unwrap_or(&[1]) {
-            let most = (self.lag / s + 1).min(LINEAR / width).min(ground.usable.after(1).rows() / (4 * width)).max(1);
+            let most = (self.lag / s + 1)
+                .min(LINEAR / width)
+                .min(ground.usable.after(1).rows() * ground.sites() / (4 * width))
+                .max(1);
             for k in k.clone().filter(|_| allowed).map_or_else(|| ground.linear(most, s).map(|k| vec![k]), Ok)? {
                 trials.extend(ground.explore_linear(k, s, alpha.as_deref().filter(|_| allowed))?);
             }
@@ -177,8 +181,9 @@ impl<'a> Search<'a> {
 
     /// Whether the best one-step errors look like noise: not tiny, and not confined to a few hard places.
     pub fn looks_noisy(&self) -> bool {
-        best(&self.trials)
-            .is_some_and(|Trial { score, .. }| score.first[1] > 1e-5 && score.first[0] < 2.5 * score.first[1])
+        best(&self.trials).is_some_and(|Trial { score, .. }| {
+            score.first[1] > knob("NOISY", 1e-4) && score.first[0] < knob("PEAKY", 2.5) * score.first[1]
+        })
     }
 
     /// Tries models that are fitted through a filter, which measurement noise does not bias.
@@ -189,6 +194,7 @@ impl<'a> Search<'a> {
             || ground.frame.infers
             || ground.data.weights.is_some()
             || !ground.recurrent
+            || ground.frame.local.is_some()
         {
             return Ok(());
         }
@@ -197,7 +203,8 @@ impl<'a> Search<'a> {
             2 => vec![1, 2],
             _ => vec![1],
         });
-        let found = work::map(taps, usize::MAX, |k| identify::trials(ground, k, p.as_deref()))?;
+        let error = self.trials.iter().map(|trial| trial.score.first[1]).fold(f64::INFINITY, f64::min);
+        let found = work::map(taps, usize::MAX, |k| identify::trials(ground, k, p.as_deref(), error))?;
         self.trials.extend(found.into_iter().flatten());
         Ok(())
     }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::law::Shape;
+use super::local::Local;
 use crate::error::{Result, require};
+use crate::gpu::Device;
 
 /// The estimator's settings. Whatever is not given is chosen from the data.
 ///
@@ -22,7 +24,7 @@ use crate::error::{Result, require};
 /// assert_eq!(swept.candidates().len(), 3);
 /// # Ok::<(), ngrc::Error>(())
 /// ```
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[must_use]
 pub struct Ngrc {
     pub(crate) k: Option<Vec<usize>>,
@@ -30,6 +32,35 @@ pub struct Ngrc {
     pub(crate) p: Option<Vec<usize>>,
     pub(crate) alpha: Option<Vec<f64>>,
     pub(crate) driver_lag: usize,
+    pub(crate) neighbors: Option<usize>,
+    #[serde(default = "yes")]
+    pub(crate) periodic: bool,
+    /// A file holds no device.
+    #[serde(default, skip_serializing, deserialize_with = "parse_device")]
+    pub(crate) device: Device,
+}
+
+fn yes() -> bool {
+    true
+}
+
+fn parse_device<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Device, D::Error> {
+    String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+}
+
+impl Default for Ngrc {
+    fn default() -> Self {
+        Self {
+            k: None,
+            s: None,
+            p: None,
+            alpha: None,
+            driver_lag: 0,
+            neighbors: None,
+            periodic: true,
+            device: Device::Cpu,
+        }
+    }
 }
 
 impl Ngrc {
@@ -63,6 +94,22 @@ impl Ngrc {
         Self { driver_lag, ..self }
     }
 
+    /// Treats the channels as sites, and predicts each from this many on either side with one shared model.
+    ///
+    /// The sites form a ring if `periodic`, and otherwise a line whose end values repeat past its ends.
+    pub fn neighbors(self, neighbors: usize, periodic: bool) -> Self {
+        Self { neighbors: Some(neighbors), periodic, ..self }
+    }
+
+    /// Where the final fit's moments and the forecasts are computed. The search runs on the CPU.
+    pub fn device(self, device: Device) -> Self {
+        Self { device, ..self }
+    }
+
+    pub(crate) fn local(&self) -> Option<Local> {
+        self.neighbors.map(|neighbors| Local { neighbors, periodic: self.periodic })
+    }
+
     /// The same settings, checked, with each list rising.
     pub(crate) fn checked(&self) -> Result<Self> {
         let mut settings = self.clone();
@@ -82,6 +129,10 @@ impl Ngrc {
             );
         }
         require!(self.driver_lag <= 1, "driver_lag must be 0 or 1, got {}", self.driver_lag);
+        if self.neighbors.is_some() && self.device != Device::Cpu {
+            return Err(crate::Error::Device("a model with neighbors runs only on the CPU; use device=\"cpu\"".into()));
+        }
+        self.device.admit(std::iter::empty())?;
         Ok(settings)
     }
 

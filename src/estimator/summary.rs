@@ -46,7 +46,7 @@ impl Forecaster {
         for (output, mut row) in weights.outer_iter_mut().enumerate() {
             rebase.weights(row.as_slice_mut().unwrap_or_default());
             if !frame.infers {
-                row[1 + output] += 1.0;
+                row[1 + frame.local.map_or(output, |local| local.neighbors)] += 1.0;
             }
         }
         require!(
@@ -63,10 +63,16 @@ impl Forecaster {
         let (layer, frame) = (&self.law().form.layer, self.law().frame());
         // A forecast's drivers reach one row further than its channels, unless they are lagged.
         let lead = isize::from(!frame.infers) - frame.driver_lag as isize;
-        let tap = |&lag: &usize| {
-            (0..frame.width())
-                .map(move |c| self.column_name(names, c, if c < frame.channels { 0 } else { lead } - lag as isize))
+        let name = |c: usize, lag: isize| match frame.local {
+            _ if c >= frame.seen() => self.column_name(names, frame.column(c), lead - lag),
+            Some(local) => self.column_name(
+                &[format!("x[i{:+}]", c as isize - local.neighbors as isize).replace("+0]", "]")],
+                0,
+                -lag,
+            ),
+            None => self.column_name(names, c, -lag),
         };
+        let tap = |&lag: &usize| (0..frame.tapped()).map(move |c| name(c, lag as isize));
         Ok(layer.names_from(&layer.lags().iter().flat_map(tap).collect::<Vec<_>>())?.split_off(1))
     }
 

@@ -22,6 +22,9 @@ const ROLLOUTS: usize = 64;
 const STEPS: usize = 3000;
 const ROUNDS: usize = 8;
 
+/// Wide data gets fewer and shorter rollouts, to keep them within this.
+const MAX_VALUES: usize = 1 << 21;
+
 /// Escapes that one round learns from, and the steps before each.
 const ESCAPES: usize = 12;
 const RUN_UP: usize = 60;
@@ -91,8 +94,12 @@ pub(crate) fn stabilise(
     let (data, frame, reach) = (ground.data, law.form.frame.clone(), law.form.reach());
     let (runs, fence, channels) = (ground.usable.after(reach), frame.fence(), frame.channels);
     // Drivers are known only as far as the data goes.
-    let steps = if frame.drivers > 0 { STEPS.min(data.longest()) } else { STEPS };
-    let launch = law.launch(data, &spread_over(&runs, knob("ROLLOUTS", ROLLOUTS as f64) as usize), steps)?;
+    let steps = if frame.drivers > 0 { STEPS.min(data.longest()) } else { STEPS }.min(MAX_VALUES / channels).max(1);
+    let launch = law.launch(
+        data,
+        &spread_over(&runs, (knob("ROLLOUTS", ROLLOUTS as f64) as usize).min(MAX_VALUES / channels / steps).max(1)),
+        steps,
+    )?;
     let (mut anchors, mut least) = (None, None::<(Law, Knowledge, f64)>);
     for round in 0.. {
         let rollouts = law.rolled(&launch, steps)?;
@@ -104,7 +111,8 @@ pub(crate) fn stabilise(
         if least.as_ref().is_none_or(|least| share < least.2) {
             least = Some((law.clone(), knowledge.clone(), share));
         }
-        if escapes.is_empty() || round == knob("TROUNDS", ROUNDS as f64) as usize {
+        // A whole row of sites has no near neighbour in any data, so a local model is only tested.
+        if escapes.is_empty() || frame.local.is_some() || round == knob("TROUNDS", ROUNDS as f64) as usize {
             break;
         }
         let anchors = match &anchors {

@@ -3,6 +3,7 @@
 use super::data::Data;
 use super::filter::Filter;
 use super::law::Law;
+use super::local::Stencil;
 use crate::error::Result;
 use crate::kernels::{Aligned, Quad, vectorized, zeroed};
 
@@ -21,6 +22,7 @@ pub(crate) struct Tracker {
     pub slopes: Vec<f64>,
     pub filter: Option<Filter>,
     fence: Vec<[f64; 2]>,
+    stencil: Option<Stencil>,
     scratch: Aligned<Quad>,
 }
 
@@ -41,6 +43,7 @@ impl Tracker {
             filter: law.noise.as_ref().map(|noise| Filter::new(noise, lags.len())),
             fence: if law.fenced { frame.fence() } else { Vec::new() },
             scratch: zeroed(law.value()?.scratch(1).max(slopes.map_or(0, |slopes| slopes.scratch(1)))),
+            stencil: frame.local.map(|local| Stencil::new(law, local)).transpose()?,
             law: law.clone(),
             taps,
         })
@@ -75,13 +78,18 @@ impl Tracker {
         }
         let (value, slopes) = (self.law.value()?, (!self.slopes.is_empty()).then(|| self.law.slopes()).transpose()?);
         let variables = self.variables.as_chunks::<1>().0;
-        vectorized!(|simd| {
-            for (polynomial, out) in [(Some(value), &mut self.prediction), (slopes, &mut self.slopes)] {
-                if let Some(polynomial) = polynomial {
-                    polynomial.evaluate(simd, variables, out.as_chunks_mut::<1>().0, &mut self.scratch);
-                }
+        match &mut self.stencil {
+            Some(stencil) => {
+                stencil.apply(value, self.variables.chunks_exact(self.law.frame().width()), 0, &mut self.prediction)
             }
-        });
+            None => vectorized!(|simd| {
+                for (polynomial, out) in [(Some(value), &mut self.prediction), (slopes, &mut self.slopes)] {
+                    if let Some(polynomial) = polynomial {
+                        polynomial.evaluate(simd, variables, out.as_chunks_mut::<1>().0, &mut self.scratch);
+                    }
+                }
+            }),
+        }
         let frame = self.law.frame();
         if !frame.infers {
             self.prediction.iter_mut().zip(&self.window).for_each(|(next, now)| *next += now);

@@ -12,11 +12,15 @@ use super::frame::Frame;
 use super::law::{Form, Law, Shape};
 use super::validation::{Exam, Folds, Score};
 use crate::error::Result;
+use crate::gpu::Device;
 use crate::ridge::{Factor, Merge, Ridge, Rows, Triangle};
 use crate::work;
 
 /// The factor between one automatic `alpha` and the next.
 const ALPHA_STEP: f64 = 100.0;
+
+/// About how many samples the search takes from the sites of a local model.
+const LOCAL_SAMPLES: usize = 16_000;
 
 /// The data that a search learns from, in one frame's units.
 #[derive(Clone, Copy)]
@@ -78,9 +82,9 @@ impl<'a> Factors<'a> {
             } else {
                 usable.within(form.reach(), folds.held(fold - 1))
             };
-            let factor = form.regress(data, &runs, |rows| rows.factor())?;
+            let factor = form.regress_on(data, &runs, ground.sites(), Device::Cpu, |rows| rows.factor())?;
             factors.push(if let Some(earlier) = factors.last() { earlier.clone().merge(factor)? } else { factor });
-            rows += runs.rows();
+            rows += runs.rows() * ground.sites();
         }
         let norms = factors[folds.len() - 1].norms();
         let squares =
@@ -114,7 +118,7 @@ impl<'a> Factors<'a> {
         let triangles = self
             .folds
             .iter()
-            .map(|factor| Triangle::from_factor(factor.leading(columns, frame.outputs()), &penalty))
+            .map(|factor| Triangle::from_factor(factor.leading(columns, frame.readouts()), &penalty))
             .collect::<Result<Vec<_>>>()?;
         let mut trials = Vec::new();
         for form in forms {
@@ -136,6 +140,11 @@ impl<'a> Factors<'a> {
 }
 
 impl Ground<'_> {
+    /// The samples that each row gives the search: one, or some of a local model's sites.
+    pub fn sites(&self) -> usize {
+        if self.frame.local.is_some() { LOCAL_SAMPLES.div_ceil(self.data.rows()).min(self.frame.channels) } else { 1 }
+    }
+
     /// Tries `degrees`, which rise, with these taps. Without `alphas`, it climbs from the one that the residual suggests.
     pub fn explore(self, k: usize, s: usize, degrees: &[usize], alphas: Option<&[f64]>) -> Result<Vec<Trial>> {
         let Some(&p) = degrees.last() else { return Ok(Vec::new()) };
@@ -170,15 +179,18 @@ impl Ground<'_> {
     pub fn linear(self, most_taps: usize, s: usize) -> Result<usize> {
         let form = Form::new(self.frame.clone(), Shape { k: most_taps, s, p: 1 })?;
         let runs = self.usable.after(form.reach());
-        let (factor, rows) = (form.regress(self.data, &runs, |rows| rows.factor())?, runs.rows() as f64);
+        let (factor, rows) = (
+            form.regress_on(self.data, &runs, self.sites(), Device::Cpu, |rows| rows.factor())?,
+            (runs.rows() * self.sites()) as f64,
+        );
         let criterion = |&k: &usize| {
-            let columns = 1 + k * self.frame.width();
+            let columns = 1 + k * self.frame.tapped();
             let fit = |target| {
                 ((columns..=target).map(|row| factor.get(row, target).powi(2)).sum::<f64>() / rows)
                     .max(self.rounding().powi(2))
                     .ln()
             };
-            let mean = (form.features()..factor.size()).map(fit).sum::<f64>() / self.frame.outputs() as f64;
+            let mean = (form.features()..factor.size()).map(fit).sum::<f64>() / self.frame.readouts() as f64;
             mean + 2.0 * (columns + 1) as f64 / (rows - columns as f64 - 2.0).max(1e-9)
         };
         Ok((1..=most_taps).min_by(|a, b| criterion(a).total_cmp(&criterion(b))).unwrap_or(1))
@@ -200,7 +212,8 @@ impl Ground<'_> {
     pub fn explore_linear(self, k: usize, s: usize, alphas: Option<&[f64]>) -> Result<Vec<Trial>> {
         let shape = Shape { k, s, p: 1 };
         if alphas.is_some()
-            || 4 * shape.features(self.frame.width()) > self.usable.after(self.frame.reach(shape.lag())).rows()
+            || 4 * shape.features(self.frame.tapped())
+                > self.usable.after(self.frame.reach(shape.lag())).rows() * self.sites()
         {
             return self.explore(k, s, &[1], alphas);
         }

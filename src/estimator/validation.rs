@@ -16,6 +16,8 @@ use crate::series::Runs;
 
 /// Longer rollouts see slower faults, and cost more.
 const MAX_HORIZON: usize = 400;
+/// Wide data gets fewer starts, to keep its forecasts within this.
+const MAX_VALUES: usize = 1 << 18;
 const CHECKPOINTS: usize = 16;
 
 /// An error, in deviations, at which a forecast has nothing left to say. Worse ones count the same.
@@ -170,7 +172,8 @@ impl Exam {
                 .clamp(1, super::knob("H", MAX_HORIZON as f64) as usize)
         };
         // Short rollouts are cheap and noisy, so there are more of them.
-        let count = count * (MAX_HORIZON / horizon).clamp(1, 32);
+        let count =
+            (count * (MAX_HORIZON / horizon).clamp(1, 32)).min(MAX_VALUES / horizon / scales.len()).max(groups.len());
         let starts: Vec<_> = groups.iter().map(|runs| spread_over(runs, count / groups.len())).collect();
         Self {
             truths: starts.iter().map(|starts| truth_after(data, starts, horizon)).collect(),
@@ -182,13 +185,18 @@ impl Exam {
 
     /// Scores each group's law on `data`, which is in their units. `launches` keeps their windows for laws of the same taps.
     pub fn score(&self, laws: &[Law], data: &Data, launches: &mut Vec<Option<Launch>>) -> Result<Score> {
-        let mut checkpoints: Vec<usize> =
-            (0..CHECKPOINTS).map(|j| (self.horizon - 1) * j * j / (CHECKPOINTS - 1).pow(2)).collect();
+        let mut checkpoints: Vec<usize> = (0..CHECKPOINTS)
+            .map(|j| {
+                ((self.horizon - 1) as f64 * (j as f64 / (CHECKPOINTS - 1) as f64).powf(super::knob("SPACE", 2.0)))
+                    as usize
+            })
+            .collect();
         checkpoints.dedup();
         // A power mean over the starts. The square root keeps a few lost forecasts from deciding a chaotic system's score.
         let power = if self.horizon == 1 { 2.0 } else { super::knob("POWER", 0.5) };
         let (total, mut sums) = (self.starts.iter().map(Vec::len).sum::<usize>(), [[(0.0, 0.0); CHECKPOINTS]; BLOCKS]);
         let (mut held, mut firsts) = (0, Vec::with_capacity(total));
+        let (mut lasting, mut escaped, cap) = ([(0.0, 0.0); BLOCKS], 0, super::knob("CAP", USELESS));
         launches.resize_with(laws.len(), || None);
         for (((law, starts), truths), launch) in laws
             .iter()
@@ -199,11 +207,19 @@ impl Exam {
         {
             let mut forecasts = attempt(law, data, starts, self.horizon, launch)?;
             let (forecasts, length) = (forecasts.as_slice_mut().unwrap_or_default(), self.horizon * self.scales.len());
+            let fence = if law.fenced { law.frame().fence() } else { Vec::new() };
+            let escapes = |forecast: &&[f64]| {
+                forecast[length - 1].is_nan()
+                    || (law.fenced && forecast.chunks_exact(fence.len()).any(|row| super::roll::touches(row, &fence)))
+            };
+            escaped += forecasts.chunks_exact(length).filter(escapes).count();
             law.frame().unwarp(forecasts);
             for (forecast, truth) in
                 forecasts.chunks_exact(length).zip(truths.as_slice().unwrap_or_default().chunks_exact(length))
             {
-                let sums = &mut sums[firsts.len() * BLOCKS / total];
+                let (sums, lasting, mut worst) =
+                    (&mut sums[firsts.len() * BLOCKS / total], &mut lasting[firsts.len() * BLOCKS / total], 0.0_f64);
+                lasting.1 += 1.0;
                 let (mut squares, mut count, mut next, mut lost) = (0.0, 0.0, 0, self.horizon);
                 for (step, (ours, theirs)) in
                     forecast.chunks_exact(self.scales.len()).zip(truth.chunks_exact(self.scales.len())).enumerate()
@@ -220,15 +236,16 @@ impl Exam {
                         let square = square.min(100.0);
                         (squares, count) = (squares + square, count + 1.0);
                         lost = if square > HOLDS * HOLDS { lost.min(step) } else { lost };
+                        worst = worst.max(square / (HOLDS * HOLDS));
                     }
+                    lasting.0 += 1.0 / (1.0 + worst * worst);
                     if step == 0 {
                         firsts.push(squares.sqrt());
                     }
                     if checkpoints.get(next) == Some(&step) {
                         if known {
-                            let error = (squares / count)
-                                .sqrt()
-                                .clamp(1e-17, if self.horizon == 1 { 10.0 } else { super::knob("CAP", USELESS) });
+                            let error =
+                                (squares / count).sqrt().clamp(1e-17, if self.horizon == 1 { 10.0 } else { cap });
                             sums[next] = (sums[next].0 + error.powf(power), sums[next].1 + 1.0);
                         }
                         next += 1;
@@ -244,14 +261,24 @@ impl Exam {
                 pooled.filter(|(_, count)| *count > 0.0).map(|(sum, count)| (sum / count).ln() / power).collect();
             logs.iter().sum::<f64>() / logs.len() as f64
         };
+        let brevity = |blocks: &[(f64, f64)]| {
+            if self.horizon == 1 {
+                0.0
+            } else {
+                -super::knob("LAST", 1.0)
+                    * ((1.0 + blocks.iter().map(|b| b.0).sum::<f64>() / blocks.iter().map(|b| b.1).sum::<f64>())
+                        / (1 + self.horizon) as f64)
+                        .ln()
+            }
+        };
         firsts.sort_by(f64::total_cmp);
         let first = [
             (firsts.iter().map(|error| error * error).sum::<f64>() / total as f64).sqrt(),
             firsts.get(total / 2).copied().unwrap_or(0.0),
         ];
         Ok(Score {
-            value: mean_log(&sums),
-            blocks: std::array::from_fn(|block| mean_log(&sums[block..=block])),
+            value: mean_log(&sums) + brevity(&lasting) + super::knob("ESCV", 0.5) * escaped as f64 / total as f64,
+            blocks: std::array::from_fn(|block| mean_log(&sums[block..=block]) + brevity(&lasting[block..=block])),
             held: held as f64 / total as f64,
             first,
         })

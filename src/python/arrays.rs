@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyList;
 
-use crate::graph::{Model, State};
+use crate::graph::State;
 use crate::series::Batch;
 use crate::store::Buffer;
 
@@ -65,18 +65,17 @@ pub fn buffer(array: &StateArray) -> Option<Buffer> {
 
 pub type Outputs<'py> = Vec<Bound<'py, PyArray3<f64>>>;
 
-/// Lets `fill` write a model's outputs into arrays from numpy, whose allocator asks for huge pages.
+/// Lets `fill` write outputs, whose size has been checked, into arrays from numpy, whose allocator asks for huge pages.
 pub fn filled<'py, T>(
     py: Python<'py>,
-    model: &Model,
+    widths: &[usize],
     batch: usize,
     rows: usize,
     fill: impl FnOnce(&mut [&mut [f64]]) -> PyResult<T>,
 ) -> PyResult<(Outputs<'py>, T)> {
     static EMPTY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    model.afford(batch, rows)?;
     let empty = |&width| Ok(EMPTY.import(py, "numpy", "empty")?.call1(((batch, rows, width),))?.cast_into()?);
-    let outputs: Outputs = model.output_widths().iter().map(empty).collect::<PyResult<_>>()?;
+    let outputs: Outputs = widths.iter().map(empty).collect::<PyResult<_>>()?;
     let mut guards: Vec<PyReadwriteArray3<f64>> =
         outputs.iter().map(|output| output.try_readwrite()).collect::<Result<_, _>>()?;
     let result = fill(&mut guards.iter_mut().map(|guard| guard.as_slice_mut()).collect::<Result<Vec<_>, _>>()?)?;

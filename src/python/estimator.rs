@@ -70,6 +70,15 @@ impl PyForecaster {
         .to_string()
     }
 
+    fn on(&self, py: Python<'_>, device: &str) -> PyResult<Self> {
+        detached(py, || self.0.on(device.parse()?)).map(Self)
+    }
+
+    #[getter]
+    fn device(&self) -> String {
+        self.0.fitted.settings.device.to_string()
+    }
+
     fn labelled(&self, labels: &str) -> PyResult<Self> {
         Ok(Self(Forecaster { labels: parsed(labels)?, ..self.0.clone() }))
     }
@@ -107,7 +116,7 @@ impl PyForecaster {
                 law.roll(&launch, horizon, out[0]).and_then(|()| law.deliver(out[0], horizon, on_divergence))
             })
         };
-        Ok(filled(py, law.model()?, launch.windows.dim().0, horizon, fill)?.0)
+        Ok(filled(py, &[law.frame().channels], launch.windows.dim().0, horizon, fill)?.0)
     }
 
     fn predict<'py>(&self, py: Python<'py>, data: Inputs) -> PyResult<Cube<'py>> {

@@ -81,8 +81,11 @@ impl PyModel {
         let mut state =
             arrays::state(&state).map_or_else(|| model.state(batch), |state| model.check_state(&state, batch))?;
         let mut run = |outputs: &mut [&mut [f64]]| detached(py, || model.run_into(&inputs, &mut state, outputs));
-        let outputs =
-            if outputs { filled(py, model, batch, rows, run)?.0 } else { run(&mut []).map(|()| Vec::new())? };
+        let outputs = if outputs {
+            model.afford(batch, rows).map(|()| filled(py, model.output_widths(), batch, rows, run))??.0
+        } else {
+            run(&mut []).map(|()| Vec::new())?
+        };
         Ok((outputs, state.0.into_pyarray(py)))
     }
 
@@ -106,7 +109,9 @@ impl PyModel {
             on_divergence,
             names,
         };
-        let (outputs, next) = filled(py, model, rollout.check(horizon)?, horizon, |outputs| {
+        let batch = rollout.check(horizon)?;
+        model.afford(batch, horizon)?;
+        let (outputs, next) = filled(py, model.output_widths(), batch, horizon, |outputs| {
             detached(py, || rollout.run_into(horizon, outputs))
         })?;
         Ok((outputs, next.0.into_pyarray(py)))
