@@ -164,7 +164,7 @@ impl Forecaster {
             let spread = crate::extent::Extent::of(&data.series, &runs, &"series")?.deviation(&data.series, &runs)?;
             // The data's own scale serves every model alike, whatever its warp.
             let scales = spread.iter().map(|&deviation| if deviation > 0.0 { 1.0 / deviation } else { 1.0 }).collect();
-            let exam = Exam::new(&data, &[runs], 64, scales);
+            let exam = Exam::new(&data, &[runs], 100, scales);
             return Ok(exam
                 .score(std::slice::from_ref(law), &copy.as_ref().map_or(data, Excerpt::data), &mut Vec::new())?
                 .digits());

@@ -10,14 +10,14 @@ use super::intervals::Calibration;
 use super::knowledge::{Knowledge, OfRows};
 use super::law::{Form, Law, Shape};
 use super::search::Search;
-use super::tether::stabilise;
-use super::trial::{Ground, Trial, best};
-use super::validation::{Exam, Folds};
+use super::tether::{runs_away, stabilise};
+use super::trial::{Ground, Trial, best, calmed};
+use super::validation::{Exam, Folds, MAX_HORIZON};
 use super::{Ngrc, knob};
 use crate::error::{Error, Result, counted, require};
 use crate::extent::Extent;
 use crate::gpu::Device;
-use crate::ridge::Ridge;
+use crate::ridge::{Ridge, Rows, Sums, Triangle};
 use crate::series::{Run, Runs};
 use crate::work;
 
@@ -35,8 +35,11 @@ const LEAST_WINDOWS: usize = 9;
 /// The longest lag that a search tries of its own accord.
 const MAX_LAG: usize = 200;
 
+/// The shortest rollouts that candidates are scored on, where the data allows.
+const LEAST_HORIZON: usize = 16;
+
 /// Candidates that are refitted in turn while each proves unstable.
-const FINALISTS: usize = 3;
+const FINALISTS: usize = 5;
 
 /// Refuses data with fewer than `least` windows.
 fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: &str) -> Result<()> {
@@ -192,17 +195,23 @@ impl Ngrc {
             "series has no window of {} rows without a gap in its later half, so nothing can be validated; fill some gaps, or lower k or s",
             lag + 2
         );
-        let exam = &Exam::new(
-            data,
-            &held,
-            knob("STARTS", 32.0) as usize,
-            (0..frame.outputs()).map(|c| 1.0 / frame.target.scale(c)).collect(),
-        );
-        let ground = Ground { data, frame: &frame, usable, folds, exam, recurrent: is_recurrent(data, usable, folds)? };
+        let exam = |longest| {
+            Exam::new(data, &held, longest, (0..frame.outputs()).map(|c| 1.0 / frame.target.scale(c)).collect())
+        };
+        let (first_exam, recurrent) = (exam(MAX_HORIZON), is_recurrent(data, usable, folds)?);
+        let mut ground = Ground { data, frame: &frame, usable, folds, exam: &first_exam, recurrent };
 
         let mut search = Search::new(self, lag);
         search.try_linear(ground)?;
-        search.climb(ground, None)?;
+        search.survey(ground)?;
+        // Steps long after every forecast has failed tell the candidates apart no better than chance.
+        let lasts = search.trials.iter().map(|trial| trial.score.held).fold(0.0, f64::max);
+        let shorter = exam(((knob("HFAC", 2.0) * lasts) as usize).clamp(LEAST_HORIZON, MAX_HORIZON));
+        if 3 * shorter.horizon < 2 * first_exam.horizon {
+            ground.exam = &shorter;
+            search.rescore(ground)?;
+        }
+        search.climb(ground)?;
         // Only a series that is still badly predicted is worth warping.
         let rough = !frame.infers
             && frame.local.is_none()
@@ -227,7 +236,8 @@ impl Ngrc {
         for ((frame, _), data) in warps.iter().zip(&views) {
             grounds.push(Ground { data, frame, ..ground });
             search.try_linear(grounds[grounds.len() - 1])?;
-            search.climb(grounds[grounds.len() - 1], Some(2))?;
+            search.survey(grounds[grounds.len() - 1])?;
+            search.climb(grounds[grounds.len() - 1])?;
         }
         let ground_of = |trial: &Trial| {
             grounds.iter().copied().find(|ground| Arc::ptr_eq(ground.frame, &trial.form().frame)).unwrap_or(ground)
@@ -241,23 +251,29 @@ impl Ngrc {
         }
 
         let mut winner: Option<(f64, &Trial, Law, Knowledge, f64, f64)> = None;
-        for trial in search.ranked(ground).into_iter().take(if part.is_some() {
-            1
-        } else {
-            knob("FINAL", FINALISTS as f64) as usize
-        }) {
+        let mut ranked = search.ranked(ground);
+        for round in
+            0..if part.is_some() && all.rows() > 10 * SAMPLE { 1 } else { knob("FINAL", FINALISTS as f64) as usize }
+        {
+            // After a model that could not be tethered, one that never escaped in validation is the better bet.
+            let steady = ranked.iter().position(|trial| trial.score.escapes == 0.0).filter(|_| round >= 2);
+            let Some(trial) = (!ranked.is_empty()).then(|| ranked.remove(steady.unwrap_or(0))) else { break };
             if winner.as_ref().is_some_and(|winner| winner.0 <= trial.merit() || winner.5 == 0.0) {
                 break;
             }
+            ranked.retain(|other| {
+                (other.form().layer.lags() != trial.form().layer.lags())
+                    || 2 * other.form().features() <= trial.form().features()
+            });
             let copy = warped(all, &trial.form().frame.bends);
             let (law, knowledge, alpha, escapes) = refit(
                 trial,
                 ground_of(trial),
                 &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data),
                 all_usable,
-                self.device,
+                self,
             )?;
-            let merit = trial.merit() + knob("ESCAPE", 3.0) * escapes;
+            let merit = trial.merit() + knob("ESCAPE", 6.0) * escapes;
             if winner.as_ref().is_none_or(|winner| merit < winner.0) {
                 winner = Some((merit, trial, law, knowledge, alpha, escapes));
             }
@@ -281,7 +297,8 @@ impl Ngrc {
             winner: Candidate::of(trial),
             linear: search.linear.as_ref().map(Candidate::of),
             candidates,
-            horizon: exam.horizon,
+            horizon: ground.exam.horizon,
+            rows: all.rows(),
             escapes,
             calibration,
         };
@@ -313,8 +330,9 @@ fn refit(
     ground: Ground,
     all: &Data,
     usable: &Usable,
-    device: Device,
+    settings: &Ngrc,
 ) -> Result<(Law, Knowledge, f64, f64)> {
+    let (device, automatic) = (settings.device, settings.alpha.is_none());
     let (law, reach) = (trial.laws[trial.laws.len() - 1].clone(), trial.form().reach());
     let (law, knowledge, residual) = if law.noise.is_some() {
         let part = sample(all, usable, FILTERED, reach);
@@ -326,10 +344,33 @@ fn refit(
         }
         .improved(&data, &data.usable(SERIES)?.after(reach), 2)?;
         (estimate.law, Knowledge::precision(normal.as_ref(), estimate.prior), 1.0)
+    } else if trial.calm {
+        return settle(trial, all, usable, trial.alpha);
     } else {
         regress(&law.form, law.fenced, trial.penalty.clone(), all, &usable.after(reach), device)?
     };
+    if automatic && !law.fenced && runs_away(&law, all, usable)? {
+        return settle(trial, all, usable, trial.alpha.max(1e-9));
+    }
     let (law, knowledge, escapes) =
         if law.fenced { stabilise(ground, law, knowledge, residual)? } else { (law, knowledge, 0.0) };
     Ok((law, knowledge, trial.alpha, escapes))
+}
+
+/// Fits a trial's model with a penalty toward the mean, raised from `alpha` until its forecast does not run away.
+fn settle(trial: &Trial, all: &Data, usable: &Usable, mut alpha: f64) -> Result<(Law, Knowledge, f64, f64)> {
+    let (form, none) = (trial.form(), vec![0.0; trial.penalty.len()]);
+    let rows = form.regress(all, &usable.after(form.reach()), |rows| rows.factor())?;
+    loop {
+        let factor = calmed(
+            rows.clone(),
+            &form.frame,
+            &trial.penalty.iter().map(|penalty| penalty * (alpha / trial.alpha)).collect::<Vec<_>>(),
+        )?;
+        let law = form.law(Triangle::from_factor(factor.clone(), &none)?.weights(none.len()).as_ref(), false, None);
+        if alpha > 1e9 || !runs_away(&law, all, usable)? {
+            return Ok((law, Knowledge { penalty: none, of_rows: OfRows::Sums(Sums::Factor(factor)) }, alpha, 0.0));
+        }
+        alpha *= 5.0;
+    }
 }

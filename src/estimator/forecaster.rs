@@ -23,6 +23,9 @@ use crate::series::{Batch, Run};
 const KEPT_ROWS: usize = 4096;
 const KEPT_VALUES: usize = 1 << 20;
 
+/// New rows after which a searched model calibrates its intervals on them, and no longer as the search did.
+const RECALIBRATE: usize = 256;
+
 const CHUNK: Names = ["chunk", "drivers", "y", "sample_weight"];
 
 /// A model that the search scored.
@@ -82,6 +85,8 @@ pub(crate) struct Choice {
     pub linear: Option<Candidate>,
     pub candidates: Vec<Candidate>,
     pub horizon: usize,
+    /// The rows that the model had then.
+    pub rows: usize,
     /// The share of long rollouts that still reach the fence.
     pub escapes: f64,
     pub calibration: Option<Calibration>,
@@ -126,6 +131,10 @@ pub struct Forecaster {
 
 /// The end of each series: all that a forecast or the next chunk needs, and at least `rows` in all.
 fn ends(law: &Law, data: &Data, rows: usize) -> Excerpt {
+    // Of very many series, only the last keep enough rows to be of use.
+    let rows = rows.min(KEPT_VALUES / law.frame().width());
+    let each = (rows / data.series.len()).max(256).min(rows);
+    let first = data.series.len().saturating_sub(rows / each.min(data.longest()).max(1));
     let end = |series| {
         let (length, reach) = (data.length(series), law.form.reach());
         let needed = law
@@ -133,11 +142,7 @@ fn ends(law: &Law, data: &Data, rows: usize) -> Excerpt {
             .filter(|_| !law.frame().infers)
             .unwrap_or(length)
             .saturating_sub(reach);
-        Run {
-            series,
-            rows: needed.min(length.saturating_sub(rows.min(KEPT_VALUES / law.frame().width()) / data.series.len()))
-                ..length,
-        }
+        Run { series, rows: needed.min(length.saturating_sub(if series < first { 0 } else { each }))..length }
     };
     Excerpt::of(data, law.frame().widths(true), (0..data.series.len()).map(end))
 }
@@ -213,7 +218,7 @@ impl Forecaster {
 
     /// The spacing of the taps.
     pub fn s(&self) -> usize {
-        self.fitted.settings.fixed().map_or(self.law().form.shape().s, |(shape, _)| shape.s)
+        self.fitted.settings.s.as_ref().filter(|_| self.k() == 1).map_or(self.law().form.shape().s, |given| given[0])
     }
 
     /// The degree.
@@ -248,7 +253,12 @@ impl Forecaster {
             joined.begin().extend(&before, Run { series, rows: 0..before.length(series) });
             joined.extend(&chunk, Run { series, rows: 0..chunk.length(series) });
         }
-        let recent = ends(law, &joined.data(), if choice.is_some() || frame.infers { 0 } else { KEPT_ROWS });
+        let kept_rows = if forgetting < 1.0 {
+            ((4.0 / (1.0 - forgetting)) as usize).clamp(2 * RECALIBRATE, KEPT_ROWS)
+        } else {
+            KEPT_ROWS
+        };
+        let recent = ends(law, &joined.data(), if frame.infers { 0 } else { kept_rows });
         frame.warp(&mut joined.parts[0].0);
         let (data, fresh) = (joined.data(), |series| before.length(series)..usize::MAX);
         let (usable, weights, kept) =
@@ -280,7 +290,7 @@ impl Forecaster {
     /// A search calibrates as it goes. With fixed settings it is done here, once, from the rows that were kept.
     pub(crate) fn calibration(&self) -> Result<&Calibration> {
         let Fitted { law, knowledge, choice, recent, rows, calibration, .. } = &*self.fitted;
-        if let Some(choice) = choice {
+        if let Some(choice) = choice.as_ref().filter(|choice| rows.saturating_sub(choice.rows) < RECALIBRATE) {
             return choice.calibration.as_ref().ok_or_else(|| {
                 Error::Invalid("too few rows were held out to calibrate an interval; fit on more".into())
             });
@@ -288,6 +298,8 @@ impl Forecaster {
         if let Some(calibration) = calibration.get() {
             return Ok(calibration);
         }
+        let mut recent = recent.clone();
+        law.frame().warp(&mut recent.parts[0].0);
         let data = recent.data();
         let usable = data.usable(SERIES)?;
         let folds = Folds::new(&data, &usable);
@@ -295,7 +307,7 @@ impl Forecaster {
             let runs = usable.within(law.form.reach(), folds.before(fold));
             require!(runs.rows() > 0, "too few rows can be held out to calibrate an interval; fit on more");
             // Where the kept rows are a small part of the data, the model has hardly bent to them.
-            if *rows > 2 * data.rows() {
+            if choice.is_some() || *rows > 2 * data.rows() {
                 Ok(law.clone())
             } else {
                 Ok(regress(&law.form, false, knowledge.penalty.clone(), &data, &runs, Device::Cpu)?.0)

@@ -259,7 +259,9 @@ impl Frame {
             (extent.min[c], extent.max[c]) =
                 (extent.min[c].min(later.inputs.extent.min[c]), extent.max[c].max(later.inputs.extent.max[c]));
             if rescale {
-                (extent.mean[c], deviation[c]) = (mean, std);
+                // Forgetting would shrink an idle channel's scale to nothing, and blow up its old rows.
+                let floor = if kept < 1.0 { 0.01 * (extent.max[c] - extent.min[c]) } else { 0.0 };
+                (extent.mean[c], deviation[c]) = (mean, std.max(floor));
             }
         }
         Ok(Self { rows: merged.count, ..frame })

@@ -371,17 +371,7 @@ pub(crate) fn trials(ground: Ground, k: usize, degrees: Option<&[usize]>, error:
                 .noise
                 .as_ref()
                 .map_or(0.0, |noise| noise.measurement.iter().sum::<f64>() / frame.channels as f64);
-            if knob("DEBUG", 0.0) > 0.0 {
-                let n = laws[0].noise.as_ref().unwrap();
-                eprintln!(
-                    "k{k} p{p} score {:.2} held {:.0} R {:.4?} Q {:?}",
-                    score.digits(),
-                    score.held,
-                    n.measurement.iter().map(|v| v.sqrt()).collect::<Vec<_>>(),
-                    n.process.iter().map(|v| format!("{:.1e}", v.sqrt())).collect::<Vec<_>>()
-                );
-            }
-            trials.push(Trial { laws, alpha: alpha * measurement, penalty, score });
+            trials.push(Trial { laws, alpha: alpha * measurement, penalty, calm: false, score });
         }
         if best(&trials).is_some_and(|best| best.form().shape().p + knob("PATIENCE", 3.0) as usize <= p) {
             break;

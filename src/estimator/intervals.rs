@@ -87,7 +87,7 @@ impl Calibration {
                 break;
             }
             // Rollouts that overlap share their errors, so few independent ones understate the spread.
-            let overlap = 1.0 + super::knob("OVERLAP", 1.0) * (ahead - 1) as f64 / rows as f64;
+            let overlap = 1.0 + if saturates { 1.0 } else { 2.0 } * (ahead - 1) as f64 / rows as f64;
             for sizes in &mut sizes {
                 sizes.sort_by(f64::total_cmp);
                 errors.extend(LEVELS.map(|level| overlap * quantile(sizes, level)));

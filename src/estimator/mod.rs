@@ -7,6 +7,7 @@ mod law;
 
 mod local;
 mod roll;
+mod score;
 mod tracker;
 mod validation;
 

@@ -4,7 +4,9 @@
 //! budget of features allows. It climbs from the best through neighbouring taps and spacings, and
 //! gives the leaders a large budget. Effort is counted and never timed, so the result is repeatable.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use std::sync::Arc;
 
 use super::Ngrc;
 use super::identify;
@@ -15,16 +17,19 @@ use crate::error::Result;
 use crate::work::{self, Stage};
 
 const TAPS: [usize; 13] = [1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32];
+/// Taps and spacings for a first look. Close taps predict one step best, and a climb from them alone stalls.
 const FIRST_TAPS: [usize; 7] = [1, 2, 3, 4, 6, 10, 16];
+const FIRST_SPACED: [(usize, usize); 9] = [(2, 4), (3, 2), (3, 4), (3, 8), (4, 3), (4, 6), (6, 2), (6, 4), (8, 2)];
 const SPACINGS: [usize; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
 const MAX_DEGREE: usize = 20;
 
 /// Features for a first look at some taps, and for a leader. A fit costs their square.
 const SMALL: usize = 230;
-const LARGE: usize = 1000;
+const MEDIUM: usize = 500;
+const LARGE: usize = 1100;
 
 /// Rounds of climbing to neighbouring taps.
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 3;
 
 /// The most columns of a linear model.
 const LINEAR: usize = 128;
@@ -40,12 +45,21 @@ pub(crate) struct Search<'a> {
     pub trials: Vec<Trial>,
     /// The reference among the trials.
     pub linear: Option<Trial>,
+    /// The highest degree that each choice of taps has had, in each frame.
+    reached: BTreeMap<(usize, usize, usize), usize>,
     stage: Stage,
 }
 
 impl<'a> Search<'a> {
     pub fn new(settings: &'a Ngrc, lag: usize) -> Self {
-        Self { settings, lag, trials: Vec::new(), linear: None, stage: Stage::begin("searching", 30) }
+        Self {
+            settings,
+            lag,
+            trials: Vec::new(),
+            linear: None,
+            reached: BTreeMap::new(),
+            stage: Stage::begin("searching", 30),
+        }
     }
 
     /// The degrees to try with `k` taps, within a budget of features unless the user gave them.
@@ -56,19 +70,32 @@ impl<'a> Search<'a> {
         match &self.settings.p {
             Some(degrees) if self.settings.k.is_some() || k == 1 => degrees.clone(),
             Some(degrees) => degrees.iter().copied().filter(within(LARGE.min(rows / 2))).collect(),
-            None => (2..=MAX_DEGREE).take_while(within(budget.min(rows / 2))).collect(),
+            // Few close taps of many channels are worth a quadratic even over the budget.
+            None => (2..=MAX_DEGREE)
+                .take_while(|p| {
+                    within(if *p == 2 && s == 1 && k <= 4 { budget.max(MEDIUM) } else { budget }.min(rows / 2))(p)
+                })
+                .collect(),
         }
     }
 
-    fn explore(&mut self, ground: Ground, jobs: Vec<(usize, usize, Vec<usize>)>) -> Result<()> {
-        let (alphas, mut jobs) = (self.settings.alpha.as_deref(), jobs);
-        jobs.sort_by_key(|(k, s, degrees)| {
-            std::cmp::Reverse(
-                Shape { k: *k, s: *s, p: degrees.last().copied().unwrap_or(0) }.features(ground.frame.tapped()),
-            )
-        });
-        let explore = |(k, s, degrees): (usize, usize, Vec<usize>)| {
-            let trials = ground.explore(k, s, &degrees, alphas)?;
+    /// Tries each choice of taps at the degrees within `budget` that it has not had yet.
+    fn explore(&mut self, ground: Ground, taps: impl IntoIterator<Item = (usize, usize)>, budget: usize) -> Result<()> {
+        let mut jobs = Vec::new();
+        for (k, s) in
+            taps.into_iter().map(|(k, s)| (k, if k == 1 { 1 } else { s })).filter(|&(k, s)| (k - 1) * s <= self.lag)
+        {
+            let mut degrees = self.degrees(ground, k, s, budget);
+            let had = self.reached.entry((Arc::as_ptr(ground.frame).addr(), k, s)).or_insert(1);
+            // High degrees differ little from their neighbours, so every other one will do.
+            let top = degrees.last().copied().unwrap_or(0);
+            degrees.retain(|&p| p > *had && (p <= 6 || (top - p) % 2 == 0 || self.settings.p.is_some()));
+            *had = top.max(*had);
+            jobs.extend((!degrees.is_empty()).then_some((Shape { k, s, p: top }, degrees)));
+        }
+        jobs.sort_by_key(|(shape, _)| std::cmp::Reverse(shape.features(ground.frame.tapped())));
+        let explore = |(Shape { k, s, .. }, degrees): (Shape, Vec<usize>)| {
+            let trials = ground.explore(k, s, &degrees, self.settings.alpha.as_deref())?;
             self.stage.advance(1).map(|()| trials)
         };
         let found = work::map(jobs, usize::MAX, explore)?;
@@ -83,8 +110,7 @@ impl<'a> Search<'a> {
 
     /// The best shapes in this ground's frame, one for each choice of taps.
     fn leaders(&self, ground: Ground, count: usize) -> Vec<Shape> {
-        let ours =
-            |trial: &&Trial| std::sync::Arc::ptr_eq(&trial.form().frame, ground.frame) && trial.laws[0].noise.is_none();
+        let ours = |trial: &&Trial| Arc::ptr_eq(&trial.form().frame, ground.frame) && trial.laws[0].noise.is_none();
         let (mut ranked, mut seen): (Vec<&Trial>, _) = (self.trials.iter().filter(ours).collect(), BTreeSet::new());
         ranked.sort_by(|a, b| a.merit().total_cmp(&b.merit()));
         let nonlinear = |shape: &Shape| shape.p > 1 || self.settings.p.is_some();
@@ -107,7 +133,15 @@ impl<'a> Search<'a> {
                 .min(LINEAR / width)
                 .min(ground.usable.after(1).rows() * ground.sites() / (4 * width))
                 .max(1);
-            for k in k.clone().filter(|_| allowed).map_or_else(|| ground.linear(most, s).map(|k| vec![k]), Ok)? {
+            let taps = match k.clone().filter(|_| allowed) {
+                Some(given) => given,
+                // Many channels on few rows need a penalty, which Akaike's criterion knows nothing of.
+                None if most < 3 && width > 3 => {
+                    (1..=3).filter(|k| *k == 1 || ((k - 1) * s <= self.lag && k * width <= MEDIUM)).collect()
+                }
+                None => vec![ground.linear(most, s, ground.data.rows() * ground.sites() < 8 * most * width)?],
+            };
+            for k in taps {
                 trials.extend(ground.explore_linear(k, s, alpha.as_deref().filter(|_| allowed))?);
             }
         }
@@ -116,73 +150,93 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Tries the first ladder of taps, and climbs from the best.
-    pub fn climb(&mut self, ground: Ground, rounds: Option<usize>) -> Result<()> {
-        let Ngrc { k, s, .. } = self.settings;
-        let (taps, spacings) = (k.as_deref().unwrap_or(&TAPS), s.as_deref().unwrap_or(&SPACINGS));
-        let first = k
+    /// Tries every choice of taps that the user gave, or else a first spread of them.
+    pub fn survey(&mut self, ground: Ground) -> Result<()> {
+        let Ngrc { k, s, p, .. } = self.settings;
+        let mut taps: Vec<_> = k
             .as_deref()
             .unwrap_or(&FIRST_TAPS)
             .iter()
-            .flat_map(|&k| s.as_deref().unwrap_or(&[1]).iter().map(move |&s| (k, s)));
-        let (mut waiting, mut tried): (Vec<_>, _) = (first.collect(), BTreeSet::new());
-        for _ in 0..=rounds.unwrap_or(knob("ROUNDS", ROUNDS as f64) as usize) {
-            if self.solved(ground) && (k.is_none() || self.settings.p.is_none()) {
-                break;
-            }
-            let fresh = waiting
+            .flat_map(|&k| s.as_deref().unwrap_or(&[1]).iter().map(move |&s| (k, s)))
+            .collect();
+        match (k, s) {
+            (None, None) => taps.extend(FIRST_SPACED),
+            (Some(k), None) => taps.extend(k.iter().map(|&k| (k, 4))),
+            _ => {}
+        }
+        if self.solved(ground) && (k.is_none() || p.is_none()) {
+            Ok(())
+        } else {
+            self.explore(ground, taps, knob("SMALL", SMALL as f64) as usize)
+        }
+    }
+
+    /// Scores the best few trials of each choice of taps again, on a new exam, and drops the rest.
+    pub fn rescore(&mut self, ground: Ground) -> Result<()> {
+        let mut kept: BTreeMap<(usize, usize, bool), Vec<Trial>> = BTreeMap::new();
+        self.trials.sort_by(|a, b| a.merit().total_cmp(&b.merit()));
+        let given = self.settings.alpha.is_some() || self.settings.p.is_some();
+        for trial in self.trials.drain(..) {
+            let Shape { k, s, p } = trial.form().shape();
+            let best = kept.entry((k, s, p == 1)).or_default();
+            best.extend((best.len() < 3 || given || p == 1).then_some(trial));
+        }
+        let rescored =
+            |trial: Trial| Ok(Trial { score: ground.exam.score(&trial.laws, ground.data, &mut Vec::new())?, ..trial });
+        self.linear = self.linear.take().map(rescored).transpose()?;
+        self.trials = work::map(kept.into_values().flatten().collect(), usize::MAX, rescored)?;
+        Ok(())
+    }
+
+    /// Climbs from the leaders through neighbouring taps and spacings.
+    pub fn climb(&mut self, ground: Ground) -> Result<()> {
+        let (taps, spacings) =
+            (self.settings.k.as_deref().unwrap_or(&TAPS), self.settings.s.as_deref().unwrap_or(&SPACINGS));
+        let step = |ladder: &[usize], from: usize, by: isize| {
+            ladder.get(ladder.iter().position(|&rung| rung == from)?.checked_add_signed(by)?).copied()
+        };
+        let around = |Shape { k, s, .. }| {
+            [(0, 1), (0, -1), (1, 0), (-1, 0)]
                 .into_iter()
-                .map(|(k, s)| (k, if k == 1 { 1 } else { s }))
-                .filter(|&(k, s)| (k - 1) * s <= self.lag && tried.insert((k, s)));
-            let degrees = |k, s| {
-                self.degrees(ground, k, s, knob("SMALL", SMALL as f64) as usize)
-                    .into_iter()
-                    .filter(|&p| p > 1)
-                    .collect()
-            };
-            self.explore(ground, fresh.map(|(k, s)| (k, s, degrees(k, s))).collect())?;
-            let step = |ladder: &[usize], from: usize, by: isize| {
-                ladder.get(ladder.iter().position(|&rung| rung == from)?.checked_add_signed(by)?).copied()
-            };
-            let around = |Shape { k, s, .. }| {
-                [(0, 1), (0, -1), (1, 0), (-1, 0)]
-                    .into_iter()
-                    .filter_map(move |(dk, ds)| Some((step(taps, k, dk)?, step(spacings, s, ds)?)))
-            };
-            waiting = self.leaders(ground, knob("LEAD", 2.0) as usize).into_iter().flat_map(around).collect();
+                .filter_map(move |(dk, ds)| Some((step(taps, k, dk)?, step(spacings, s, ds)?)))
+        };
+        for _ in 0..knob("ROUNDS", ROUNDS as f64) as usize {
+            if !self.solved(ground) {
+                self.explore(
+                    ground,
+                    self.leaders(ground, knob("LEAD", 2.0) as usize).into_iter().flat_map(around),
+                    knob("SMALL", SMALL as f64) as usize,
+                )?;
+            }
         }
         Ok(())
     }
 
-    /// Gives higher degrees to the leaders whose best degree was the highest that they had.
+    /// Gives larger budgets to ever fewer leaders, as long as their best degree is near their highest.
     pub fn deepen(&mut self, ground: Ground) -> Result<()> {
-        let (small, large) = (knob("SMALL", SMALL as f64) as usize, knob("LARGE", LARGE as f64) as usize);
-        let mut leaders = self.leaders(ground, knob("DEEP", 2.0) as usize);
-        if leaders.is_empty() {
-            leaders = self
-                .settings
-                .k
-                .as_deref()
-                .unwrap_or(&[1])
-                .iter()
-                .map(|&k| Shape { k, s: self.settings.s.as_ref().map_or(1, |s| s[0]), p: 1 })
-                .collect();
+        for (count, budget) in
+            [(knob("DEEP", 5.0) as usize, MEDIUM), (knob("DEEP2", 2.0) as usize, knob("LARGE", LARGE as f64) as usize)]
+        {
+            let rising = |&Shape { k, s, p }: &Shape| {
+                self.reached.get(&(Arc::as_ptr(ground.frame).addr(), k, s)).is_none_or(|&had| 4 * p + 4 >= 3 * had)
+            };
+            let mut taps: Vec<_> =
+                self.leaders(ground, count).into_iter().filter(rising).map(|shape| (shape.k, shape.s)).collect();
+            if self.leaders(ground, 1).is_empty() {
+                taps.push((self.settings.k.as_ref().map_or(1, |k| k[0]), self.settings.s.as_ref().map_or(1, |s| s[0])));
+            }
+            if !self.solved(ground) {
+                self.explore(ground, taps, budget)?;
+            }
         }
-        let higher = |Shape { k, s, p }| {
-            let had = self.degrees(ground, k, s, small).last().copied().unwrap_or(1);
-            (
-                k,
-                s,
-                self.degrees(ground, k, s, large).into_iter().filter(|&degree| degree > had && p + 1 >= had).collect(),
-            )
-        };
-        if self.solved(ground) { Ok(()) } else { self.explore(ground, leaders.into_iter().map(higher).collect()) }
+        Ok(())
     }
 
     /// Whether the best one-step errors look like noise: not tiny, and not confined to a few hard places.
     pub fn looks_noisy(&self) -> bool {
         best(&self.trials).is_some_and(|Trial { score, .. }| {
-            score.first[1] > knob("NOISY", 1e-4) && score.first[0] < knob("PEAKY", 2.5) * score.first[1]
+            score.first[1] > knob("NOISY", 1e-4)
+                && (score.first[0] < 2.5 * score.first[1] || score.first[1] > knob("NOISY2", 3e-3))
         })
     }
 

@@ -8,7 +8,7 @@ use super::Forecaster;
 use super::forecaster::{Candidate, Fitted};
 use super::frame::{Bend, Warp};
 use super::knowledge::Rebase;
-use super::validation::HOLDS;
+use super::score::HOLDS;
 use crate::error::{Result, counted, require};
 
 impl Bend {

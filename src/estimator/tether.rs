@@ -6,7 +6,7 @@
 
 use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
 
-use super::data::{Data, Excerpt};
+use super::data::{Data, Excerpt, Usable};
 use super::knob;
 use super::knowledge::Knowledge;
 use super::law::Law;
@@ -14,6 +14,7 @@ use super::roll::Start;
 use super::trial::Ground;
 use super::validation::spread_over;
 use crate::error::Result;
+use crate::extent::Extent;
 use crate::kernels::vectorized;
 use crate::series::{Run, Runs};
 use crate::work;
@@ -164,4 +165,31 @@ pub(crate) fn stabilise(
         (law, knowledge) = knowledge.learn(&law, None, 1.0, &tethers, &last_rows, true)?;
     }
     Ok(least.unwrap_or((law, knowledge, 0.0)))
+}
+
+/// Whether a law without a fence leaves the data far behind, in a channel that shows no such trend.
+pub(crate) fn runs_away(law: &Law, data: &Data, usable: &Usable) -> Result<bool> {
+    let (frame, runs) = (law.frame(), usable.after(law.form.reach()));
+    let Some(last) = runs.iter().last().filter(|_| !frame.infers) else { return Ok(false) };
+    let steps = data.longest().clamp(200, STEPS).min(MAX_VALUES / frame.channels).max(1);
+    let forecast =
+        law.rolled(&law.launch(data, &[Start { series: last.series, row: last.rows.end }], steps)?, steps)?;
+    let (Extent { min, max, .. }, series) = (&frame.inputs.extent, data.series.0[last.series]);
+    let leaves = |c: usize| {
+        // A steady trend may carry on for many times the data's length.
+        let margin =
+            (max[c] - min[c]) * (3.0 + 2.0 * steps as f64 / data.longest() as f64) + 1e-6 * frame.inputs.scale(c);
+        !forecast.slice(s![0, .., c]).iter().all(|value| (min[c] - margin..=max[c] + margin).contains(value))
+    };
+    // Growth, or a growing oscillation, shows as ranges that reach ever further on one side.
+    let grows = |c: usize| {
+        let fifth = |i: usize, side: f64| {
+            (i * series.rows() / 5..(i + 1) * series.rows() / 5)
+                .map(|row| side * series.get(row, c))
+                .fold(f64::NAN, f64::max)
+        };
+        [1.0, -1.0].into_iter().any(|side| (0..4).all(|i| fifth(i, side) < fifth(i + 1, side)))
+    };
+    let leaving: Vec<usize> = (0..frame.channels).filter(|&c| leaves(c)).collect();
+    Ok(!leaving.is_empty() && 2 * leaving.iter().filter(|&&c| grows(c)).count() < leaving.len())
 }

@@ -126,7 +126,9 @@ impl Tracker {
         // A filter that has lost the series starts again from the measurement.
         if !filter.correction.iter().all(|correction| correction.abs() < 1e3) {
             filter.restart(noise);
-            self.window.chunks_exact_mut(width).for_each(|row| row[..channels].copy_from_slice(measured));
+            let known =
+                measured.iter().zip(&self.prediction).map(|(&value, &own)| if value.is_nan() { own } else { value });
+            self.window.chunks_exact_mut(width).for_each(|row| fill(row, known.clone()));
         }
     }
 

@@ -10,7 +10,8 @@ use faer::Mat;
 use super::data::{Data, Usable};
 use super::frame::Frame;
 use super::law::{Form, Law, Shape};
-use super::validation::{Exam, Folds, Score};
+use super::score::Score;
+use super::validation::{Exam, Folds};
 use crate::error::Result;
 use crate::gpu::Device;
 use crate::ridge::{Factor, Merge, Ridge, Rows, Triangle};
@@ -42,6 +43,8 @@ pub(crate) struct Trial {
     pub alpha: f64,
     /// What each weight's square is multiplied by.
     pub penalty: Vec<f64>,
+    /// Whether the penalty pulls the forecast toward the mean, and not toward the last row.
+    pub calm: bool,
     pub score: Score,
 }
 
@@ -52,12 +55,25 @@ impl Trial {
 
     /// The score with a small charge for size, so that the simpler of two equals wins.
     pub fn merit(&self) -> f64 {
-        self.score.value + super::knob("SIZE", 0.01) * (self.form().features() as f64).ln()
+        self.score.value - super::knob("LAST", 0.5) * self.score.held.ln_1p()
+            + super::knob("ESCV", 0.3) * self.score.escapes
+            + super::knob("SIZE", 0.01) * (self.form().features() as f64).ln()
     }
 }
 
 pub(crate) fn best<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Option<&'a Trial> {
     trials.into_iter().min_by(|a, b| a.merit().total_cmp(&b.merit()))
+}
+
+/// The factor with a penalty as rows, which pull the forecast toward the mean: each channel's increment undoes its newest tap.
+pub(crate) fn calmed(mut factor: Factor, frame: &Frame, penalty: &[f64]) -> Result<Factor> {
+    let own = |output: usize| 1 + frame.local.map_or(output, |local| local.neighbors);
+    factor.add_triangle(penalty.len(), |row, column| match column.checked_sub(penalty.len()) {
+        None if row == column => penalty[row].sqrt(),
+        Some(output) if row == own(output) => -penalty[row].sqrt(),
+        _ => 0.0,
+    })?;
+    Ok(factor)
 }
 
 /// Each fold's factor for one form.
@@ -68,6 +84,7 @@ struct Factors<'a> {
     /// Each column's mean square, and the rows, in the last fold.
     squares: Vec<f64>,
     rows: usize,
+    calm: bool,
     launches: Vec<Option<super::roll::Launch>>,
 }
 
@@ -89,7 +106,7 @@ impl<'a> Factors<'a> {
         let norms = factors[folds.len() - 1].norms();
         let squares =
             norms[..form.features()].iter().map(|norm| (norm / norms[0].max(f64::MIN_POSITIVE)).powi(2)).collect();
-        Ok(Self { ground, form, folds: factors, squares, rows, launches: Vec::new() })
+        Ok(Self { ground, form, folds: factors, squares, rows, calm: false, launches: Vec::new() })
     }
 
     /// The variance that the first `columns` leave of a target, without a penalty, averaged in the logarithm.
@@ -102,6 +119,39 @@ impl<'a> Factors<'a> {
         let logs: Vec<f64> =
             (features..factor.size()).map(left).filter(|&variance| variance > 0.0).map(f64::ln).collect();
         (logs.iter().sum::<f64>() / logs.len().max(1) as f64).exp().max(1e-34)
+    }
+
+    /// Climbs from the `alpha` that the residual suggests, with the degrees near the best so far.
+    fn climb_alpha(&mut self, degrees: &[usize]) -> Result<Vec<Trial>> {
+        let floor = if self.rows > 2 * self.form.features() { 0.0 } else { 1e-2 };
+        let start = 10_f64
+            .powf((super::knob("RATIO", 1.0) * self.unexplained(self.form.features())).max(floor).log10().round());
+        let mut trials = self.try_alpha(degrees, start, true)?;
+        // A linear model is cheap, and with few rows its errors saturate, so that a climb would stall.
+        if degrees == [1] {
+            for alpha in (-4..6).map(|power| 10_f64.powi(power)).filter(|&alpha| alpha != start) {
+                trials.extend(self.try_alpha(degrees, alpha, true)?);
+            }
+            return Ok(trials);
+        }
+        for step in [ALPHA_STEP, 1.0 / ALPHA_STEP] {
+            let mut alpha = start;
+            while let Some((merit, chosen)) =
+                best(&trials).filter(|best| best.alpha == alpha).map(|best| (best.merit(), best.form().shape().p))
+            {
+                alpha *= step;
+                let place = degrees.partition_point(|&p| p < chosen);
+                trials.extend(self.try_alpha(
+                    &degrees[place.saturating_sub(1)..degrees.len().min(place + 3)],
+                    alpha,
+                    true,
+                )?);
+                if best(&trials).is_none_or(|best| best.merit() > merit - 0.01) || !(1e-40..1e8).contains(&alpha) {
+                    break;
+                }
+            }
+        }
+        Ok(trials)
     }
 
     /// Scores these degrees at one `alpha`. An automatic one is charged by each column's size, and a given one plainly.
@@ -118,7 +168,14 @@ impl<'a> Factors<'a> {
         let triangles = self
             .folds
             .iter()
-            .map(|factor| Triangle::from_factor(factor.leading(columns, frame.readouts()), &penalty))
+            .map(|factor| {
+                let factor = factor.leading(columns, frame.readouts());
+                if self.calm {
+                    Triangle::from_factor(calmed(factor, frame, &penalty)?, &vec![0.0; columns])
+                } else {
+                    Triangle::from_factor(factor, &penalty)
+                }
+            })
             .collect::<Result<Vec<_>>>()?;
         let mut trials = Vec::new();
         for form in forms {
@@ -129,9 +186,13 @@ impl<'a> Factors<'a> {
             if weights.iter().all(|weights| weights.norm_max() < 1e100) {
                 let laws: Vec<Law> = weights.iter().map(|weights| form.law(weights.as_ref(), fenced, None)).collect();
                 let score = exam.score(&laws, data, &mut self.launches)?;
-                // The compiled forms are large, and only the winner's are needed again.
-                let laws = laws.iter().zip(&weights).map(|(law, weights)| law.with_weights(weights.as_ref())).collect();
-                trials.push(Trial { laws, alpha, penalty: penalty[..form.features()].to_vec(), score });
+                trials.push(Trial {
+                    laws,
+                    alpha,
+                    penalty: penalty[..form.features()].to_vec(),
+                    calm: self.calm,
+                    score,
+                });
             }
             work::check()?;
         }
@@ -155,28 +216,13 @@ impl Ground<'_> {
             }
             return Ok(trials);
         }
-        let start =
-            10_f64.powf((super::knob("RATIO", 1.0) * factors.unexplained(factors.form.features())).log10().round());
-        trials.extend(factors.try_alpha(degrees, start, true)?);
-        for step in [ALPHA_STEP, 1.0 / ALPHA_STEP] {
-            let mut alpha = start;
-            while let Some((merit, chosen)) =
-                best(&trials).filter(|best| best.alpha == alpha).map(|best| (best.merit(), best.form().shape().p))
-            {
-                alpha *= step;
-                let near: Vec<usize> =
-                    degrees.iter().copied().filter(|&p| p + 1 >= chosen && p <= chosen + 2).collect();
-                trials.extend(factors.try_alpha(&near, alpha, true)?);
-                if best(&trials).is_none_or(|best| best.merit() > merit - 0.01) || !(1e-40..1e8).contains(&alpha) {
-                    break;
-                }
-            }
-        }
-        Ok(trials)
+        factors.climb_alpha(degrees)
     }
 
-    /// The linear model whose taps minimise the corrected Akaike criterion, which on short series is steadier than validation.
-    pub fn linear(self, most_taps: usize, s: usize) -> Result<usize> {
+    /// The linear model whose taps minimise Akaike's criterion, which on short series is steadier than validation.
+    ///
+    /// With `few_rows` for the longest window, the criterion is corrected for that.
+    pub fn linear(self, most_taps: usize, s: usize, few_rows: bool) -> Result<usize> {
         let form = Form::new(self.frame.clone(), Shape { k: most_taps, s, p: 1 })?;
         let runs = self.usable.after(form.reach());
         let (factor, rows) = (
@@ -191,9 +237,11 @@ impl Ground<'_> {
                     .ln()
             };
             let mean = (form.features()..factor.size()).map(fit).sum::<f64>() / self.frame.readouts() as f64;
-            mean + 2.0 * (columns + 1) as f64 / (rows - columns as f64 - 2.0).max(1e-9)
+            mean + 2.0 * (columns + 1) as f64 / if few_rows { (rows - columns as f64 - 2.0).max(1e-9) } else { rows }
         };
-        Ok((1..=most_taps).min_by(|a, b| criterion(a).total_cmp(&criterion(b))).unwrap_or(1))
+        let best = (1..=most_taps).min_by(|a, b| criterion(a).total_cmp(&criterion(b))).unwrap_or(1);
+        // Long windows cost rows. If none is wanted, the short ones are compared again on more.
+        if few_rows && 2 * best <= most_taps { self.linear(most_taps / 2, s, false) } else { Ok(best) }
     }
 
     /// The one-step error, in deviations, that is no more than the data's own rounding.
@@ -208,17 +256,21 @@ impl Ground<'_> {
         4.0 * f64::EPSILON * sizes.map(|(size, deviation)| size / deviation).fold(1.0, f64::max)
     }
 
-    /// A linear model with these taps. Only one with few rows for its size needs its `alpha` searched.
+    /// A linear model with these taps. Only one with few rows for its size needs its penalty searched.
     pub fn explore_linear(self, k: usize, s: usize, alphas: Option<&[f64]>) -> Result<Vec<Trial>> {
         let shape = Shape { k, s, p: 1 };
-        if alphas.is_some()
-            || 4 * shape.features(self.frame.tapped())
-                > self.usable.after(self.frame.reach(shape.lag())).rows() * self.sites()
-        {
+        if alphas.is_some() {
             return self.explore(k, s, &[1], alphas);
         }
-        let mut factors = Factors::new(self, shape)?;
-        let alpha = 10_f64.powf((0.1 * factors.unexplained(factors.form.features())).log10().round());
-        factors.try_alpha(&[1], alpha, true)
+        let (mut factors, rows) =
+            (Factors::new(self, shape)?, self.usable.after(self.frame.reach(shape.lag())).rows() * self.sites());
+        if 3 * shape.features(self.frame.tapped()) <= rows && rows > 12 {
+            let alpha = 10_f64.powf((0.1 * factors.unexplained(factors.form.features())).log10().round());
+            return factors.try_alpha(&[1], alpha, true);
+        }
+        let mut trials = factors.climb_alpha(&[1])?;
+        factors.calm = !self.frame.infers;
+        trials.extend(if factors.calm { factors.climb_alpha(&[1])? } else { Vec::new() });
+        Ok(trials)
     }
 }
