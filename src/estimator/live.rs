@@ -48,22 +48,23 @@ impl Forecaster {
         let (length, reach) = (history.length(0), law.form.reach());
         let run = match frame.infers {
             false => law.rows_used(&history, 0)?,
-            true if length > reach => Run { series: 0, rows: length - reach - 1..length },
-            true => {
-                return Err(crate::Error::Invalid(format!(
-                    "history has {}, but the taps need {}; pass more history",
-                    counted(length, "row"),
-                    reach + 1
-                )));
-            }
+            true if length >= reach => Run { series: 0, rows: length - reach..length },
+            true => return Err(law.no_window(HISTORY[0], 0, length)),
         };
         history.check_run(&run, HISTORY)?;
         let (rows, mut used) = (run.rows.len(), Excerpt::of(&history, frame.widths(false), [run].into_iter()));
         frame.warp(&mut used.parts[0].0);
         let (data, mut tracker, mut measured) = (used.data(), Tracker::new(law, false)?, vec![0.0; frame.channels]);
-        tracker.start(&data, 0, reach);
-        (reach + usize::from(frame.infers)..rows).try_for_each(|row| tracker.follow(&data, 0, row, &mut measured))?;
-        let drivers: Vec<f64> = data.drivers.iter().flat_map(|drivers| drivers.0[0].row(rows - 1)).collect();
+        // To infer `y`, the first step itself completes the window.
+        let first = if frame.infers { reach - law.form.layer.warmup_length() } else { reach };
+        if !frame.infers {
+            tracker.start(&data, 0, reach);
+        }
+        (first..rows).try_for_each(|row| tracker.follow(&data, 0, row, &mut measured))?;
+        let mut drivers = vec![0.0; frame.drivers];
+        if let (Some(all), Some(last)) = (&data.drivers, rows.checked_sub(1)) {
+            fill(&mut drivers, all.0[0].row(last));
+        }
         if !frame.infers {
             tracker.drive(drivers.iter().copied());
             tracker.predict()?;
