@@ -3,6 +3,8 @@
 // An allocator cannot be written without it.
 #![allow(unsafe_code)]
 
+mod estimators;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::hint::black_box;
@@ -52,6 +54,20 @@ fn a_stream_steps_through_every_kind_of_layer_with_no_allocation() -> ngrc::Resu
             }
         };
         assert_eq!(allocations(steps), 0);
+    }
+    Ok(())
+}
+
+#[test]
+fn every_kind_of_estimator_steps_with_no_allocation() -> ngrc::Result<()> {
+    for (kind, model) in estimators::every_kind()? {
+        let (mut live, rows) = (model.stream(kind.inputs(100))?, kind.steps(100..300));
+        let steps = || {
+            for [row, drivers, next] in &rows {
+                black_box(live.step_driven(row, drivers, next).unwrap());
+            }
+        };
+        assert_eq!(allocations(steps), 0, "{model}");
     }
     Ok(())
 }

@@ -3,11 +3,13 @@
 //! Each altered file gets a right checksum, so that it reaches the checks behind that one.
 //! `NGRC_FUZZ_CASES` sets the number of cases.
 
-use std::panic::catch_unwind;
+mod estimators;
+
+use std::panic::{RefUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use ndarray::Array3;
-use ngrc::{Batch, Error, Model, Training};
+use ngrc::{Batch, Error, Forecaster, Model, OnDivergence, Training};
 use serde_json::{Value, json};
 
 const FILES: [&[u8]; 2] = [include_bytes!("fixtures/lorenz-v1.ngrc"), include_bytes!("fixtures/every-layer-v1.ngrc")];
@@ -46,7 +48,8 @@ fn pointers(value: &Value, prefix: &str) -> Vec<String> {
 }
 
 fn alter(root: &mut Value, random: &mut Rng) {
-    let places = pointers(root, "");
+    // An estimator's many candidates are only reported, and would take most of the draws.
+    let places: Vec<_> = pointers(root, "").into_iter().filter(|place| !place.contains("/candidates/")).collect();
     let (Some(place), Some(other)) = (random.choice(&places), random.choice(&places)) else { return };
     let (other, value) = (root.pointer(other).unwrap().clone(), root.pointer_mut(place).unwrap());
     match (random.u8(..8), value) {
@@ -64,8 +67,8 @@ fn alter(root: &mut Value, random: &mut Rng) {
     }
 }
 
-fn altered_file(random: &mut Rng) -> Vec<u8> {
-    let mut bytes = FILES[random.usize(..FILES.len())].to_vec();
+fn altered_file(file: &[u8], random: &mut Rng) -> Vec<u8> {
+    let mut bytes = file.to_vec();
     let (at, length) = (random.usize(..bytes.len()), bytes.len());
     match random.u8(..16) {
         0 => bytes.truncate(at),
@@ -73,7 +76,8 @@ fn altered_file(random: &mut Rng) -> Vec<u8> {
         2 => bytes[at] ^= 1 << random.u8(..8),
         3 => {
             let value = [f64::NAN, f64::INFINITY, f64::MAX, 5e-324][random.usize(..4)];
-            bytes[length - 8 * random.usize(1..80)..][..8].copy_from_slice(&value.to_le_bytes());
+            let values = (length - 8 - u64::from_le_bytes(file[..8].try_into().unwrap()) as usize) / 8;
+            bytes[length - 8 * random.usize(1..=values)..][..8].copy_from_slice(&value.to_le_bytes());
         }
         4 => bytes = edited(&bytes, |table, _| alter(table, random)),
         _ => bytes = edited(&bytes, |_, contents| (0..random.u8(1..3)).for_each(|_| alter(contents, random))),
@@ -130,18 +134,55 @@ fn every_truncation_and_every_flipped_bit_is_refused() {
     }
 }
 
-#[test]
-fn an_altered_file_is_refused_or_runs_with_no_panic() {
+/// Alters each of `files` in turn, and gives it to `open` with its position.
+fn fuzz(files: &[&[u8]], open: impl Fn(usize, &[u8]) -> ngrc::Result<()> + RefUnwindSafe) {
     let cases: u64 = std::env::var("NGRC_FUZZ_CASES").map_or(4000, |cases| cases.parse().unwrap());
-    let mut loaded = 0;
+    let (mut loaded, mut panicked) = (0, Vec::new());
     for seed in 0..cases {
-        let bytes = altered_file(&mut Rng::with_seed(seed));
-        match catch_unwind(|| Model::from_bytes(&bytes).map(|model| exercise(&model))) {
+        let index = seed as usize % files.len();
+        let bytes = altered_file(files[index], &mut Rng::with_seed(seed));
+        match catch_unwind(|| open(index, &bytes)) {
             Ok(Ok(())) => loaded += 1,
             Ok(Err(error)) => assert!(matches!(error, Error::File(_)), "seed {seed}: {error}"),
-            Err(_) => panic!("seed {seed} panicked: {}", String::from_utf8_lossy(&bytes)),
+            Err(_) => panicked.push(seed),
         }
     }
     println!("{loaded} of {cases} altered files loaded");
+    assert!(panicked.is_empty(), "seeds {panicked:?} panicked");
     assert!(loaded > cases / 20, "too few files reach the engine to test it");
+}
+
+#[test]
+fn an_altered_file_is_refused_or_runs_with_no_panic() {
+    fuzz(&FILES, |_, bytes| Model::from_bytes(bytes).map(|model| exercise(&model)));
+}
+
+/// Calls all that an estimator offers. Any call may fail, but none may panic.
+fn exercise_estimator(model: &Forecaster, kind: &estimators::Kind) {
+    let _ = (model.to_string(), model.to_bytes(), model.candidates(), model.coefficients(), model.feature_names(&[]));
+    let (inputs, all) = (kind.inputs(60), kind.data(60));
+    let plan = kind.drivers.as_ref().map(Batch::from);
+    for outlook in [model.outlook(), model.outlook().history(inputs.clone())] {
+        let outlook = plan.iter().cloned().fold(outlook, ngrc::Outlook::drivers);
+        let _ = (outlook.forecast(20), outlook.interval(200, 0.9));
+    }
+    let _ = (model.predict(inputs.clone()), model.backtest(inputs.clone(), 3), model.score(all.clone()));
+    let _ = model.partial_fit(all, 0.99).map(|later| later.forecast(5));
+    if let Ok(mut live) = model.stream(inputs) {
+        for [row, drivers, next] in kind.steps(60..63) {
+            let _ = live.step_driven(&row, &drivers, &next);
+        }
+        let _ = live.forecast(5, plan, OnDivergence::Raise);
+    }
+}
+
+#[test]
+fn an_altered_estimator_is_refused_or_runs_with_no_panic() -> ngrc::Result<()> {
+    let kinds = estimators::every_kind()?;
+    let files = kinds.iter().map(|(_, model)| model.to_bytes()).collect::<ngrc::Result<Vec<_>>>()?;
+    let kinds: Vec<_> = kinds.into_iter().map(|(kind, _)| kind).collect();
+    fuzz(&files.iter().map(Vec::as_slice).collect::<Vec<_>>(), |index, bytes| {
+        Forecaster::from_bytes(bytes).map(|model| exercise_estimator(&model, &kinds[index]))
+    });
+    Ok(())
 }
