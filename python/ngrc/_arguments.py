@@ -48,7 +48,7 @@ def choice(name: str, value: Any, options: tuple[str, ...]) -> str:
 
 
 def device_name(value: Any) -> str:
-    return choice("device", value, ("cpu",))
+    return choice("device", value, ("cpu", "gpu", "gpu-f32"))
 
 
 def raises(on_divergence: Any) -> bool:
