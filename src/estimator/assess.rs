@@ -61,7 +61,8 @@ impl Law {
             }
             if tracking {
                 out[(row - first) * frame.outputs()..][..frame.outputs()].copy_from_slice(&tracker.prediction);
-                (tracking, complete) = (tracker.prediction.iter().all(|value| value.is_finite()), 0);
+                // An inferring model feeds nothing back, so a gap just passes through its window.
+                (tracking, complete) = (frame.infers || tracker.prediction.iter().all(|value| value.is_finite()), 0);
             }
             if !tracking {
                 complete = if data.is_complete(series, row) { complete + 1 } else { 0 };
