@@ -157,6 +157,24 @@ fn an_altered_file_is_refused_or_runs_with_no_panic() {
     fuzz(&FILES, |_, bytes| Model::from_bytes(bytes).map(|model| exercise(&model)));
 }
 
+#[test]
+fn version_1_estimators_from_python_forecast_and_learn_as_they_did() -> ngrc::Result<()> {
+    let expected: Value = serde_json::from_str(include_str!("fixtures/estimator-v1.json")).unwrap();
+    for (name, file) in [
+        ("plain", &include_bytes!("fixtures/estimator-plain-v1.ngrc")[..]),
+        ("filtered", include_bytes!("fixtures/estimator-filtered-v1.ngrc")),
+    ] {
+        let model = Forecaster::from_bytes(file)?;
+        let learned = model.partial_fit(ndarray::aview1(&[0.5, 0.97, 0.11]), 1.0)?;
+        for (key, model) in [("forecast", model), ("learned", learned)] {
+            for (step, value) in model.forecast(4)?.iter().enumerate() {
+                assert!((value - expected[name][key][step].as_f64().unwrap()).abs() < 1e-8, "{name} {key} {step}");
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Calls all that an estimator offers. Any call may fail, but none may panic.
 fn exercise_estimator(model: &Forecaster, kind: &estimators::Kind) {
     let _ = (model.to_string(), model.to_bytes(), model.candidates(), model.coefficients(), model.feature_names(&[]));

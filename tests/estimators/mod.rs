@@ -44,11 +44,13 @@ pub fn every_kind() -> ngrc::Result<Vec<(Kind, Forecaster)>> {
     let skewed = Array2::from_shape_fn((ROWS, 1), |at| (2.0 * (0.9 * at.0 as f64).sin() + 0.01 * noise[at]).exp());
     let linear = Ngrc::new().k([2]).s([1]).p([1]);
     let (plain, search) = (Ngrc::new().k([2]).s([2]).p([2]).alpha([1e-6]), Ngrc::new().k([1]).p([1, 2]));
+    let (local, sites) = (plain.clone().neighbors(1, true), Array2::from_shape_fn((ROWS, 4), |_| random.f64()));
     // Each kind's summary shows that the search did choose it.
     let kinds = [
         (&plain, map.clone(), None, None, "all given"),
         (&plain, map.clone(), Some(noise.clone()), None, "1 driver"),
         (&plain, map.clone(), Some(noise.clone()), Some(&map * &noise), "1 driver"),
+        (&local, sites, Some(noise.clone()), None, "4 channels"),
         (&search, map.clone(), None, None, "fence       on"),
         (&search, &map + &noise * 0.03, None, None, "filter      on"),
         (&linear, skewed, None, None, "((x0[t]"),

@@ -1,5 +1,6 @@
 """NGRC with four values, against plain ridge regression."""
 
+import itertools
 import re
 
 import ngrc
@@ -123,7 +124,7 @@ def test_a_driver_that_never_varied_is_refused_at_another_value(x):
 
 def test_a_driver_can_be_a_parameter_of_each_series():
     def orbit(r):
-        return np.array([[x := 0.3 if t == 0 else r * x * (1 - x)] for t in range(100)])  # noqa: F821
+        return np.array(list(itertools.accumulate(range(99), lambda x, _: r * x * (1 - x), initial=0.3)))[:, None]
 
     rates = [3.6, 3.7, 3.9, 3.95]
     model = NGRC(1, 1, 3, 0.0).fit([orbit(r) for r in rates], drivers=[np.full((100, 1), r) for r in rates])
