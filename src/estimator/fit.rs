@@ -12,10 +12,9 @@ use super::law::{Form, Law, Shape};
 use super::search::Search;
 use super::tether::{runs_away, stabilise};
 use super::trial::{Ground, Trial, best, calmed};
-use super::validation::{Exam, Folds, MAX_HORIZON};
+use super::validation::{Exam, Folds, MAX_HORIZON, is_recurrent};
 use super::{Ngrc, knob};
 use crate::error::{Error, Result, counted, require};
-use crate::extent::Extent;
 use crate::gpu::Device;
 use crate::ridge::{Ridge, Rows, Sums, Triangle};
 use crate::series::{Run, Runs};
@@ -77,31 +76,6 @@ fn sample(data: &Data, usable: &Usable, rows: usize, reach: usize) -> Option<Exc
         }
     }
     Some(Excerpt::of(data, data.widths(), pieces.into_iter()))
-}
-
-/// Whether the held-out rows keep to the range of those before them, and return to it often.
-pub(crate) fn is_recurrent(data: &Data, usable: &Usable, folds: &Folds) -> Result<bool> {
-    let (early, late) =
-        (usable.within(0, folds.before(0)), usable.within(0, |series| folds.before(0)(series).end..usize::MAX));
-    if early.rows() == 0 || late.rows() == 0 || data.y.is_some() {
-        return Ok(false);
-    }
-    let (early, late) = (Extent::of(&data.series, &early, &"series")?, Extent::of(&data.series, &late, &"series")?);
-    let whole = usable.after(1);
-    let keeps = |c: usize| {
-        let (range, centre) = (early.max[c] - early.min[c], early.mean[c]);
-        let side = |series: usize, row| data.series.0[series].get(row, c) > centre;
-        let crossings: usize = whole
-            .iter()
-            .map(|run| run.rows.clone().filter(|&row| side(run.series, row) != side(run.series, row - 1)).count())
-            .sum();
-        range == 0.0
-            || (late.min[c] >= early.min[c] - 0.5 * range
-                && late.max[c] <= early.max[c] + 0.5 * range
-                && (late.mean[c] - centre).abs() < 0.3 * range
-                && crossings >= 4)
-    };
-    Ok(2 * (0..early.mean.len()).filter(|&c| keeps(c)).count() > early.mean.len())
 }
 
 impl Ngrc {
@@ -198,7 +172,7 @@ impl Ngrc {
         let exam = |longest| {
             Exam::new(data, &held, longest, (0..frame.outputs()).map(|c| 1.0 / frame.target.scale(c)).collect())
         };
-        let (first_exam, recurrent) = (exam(MAX_HORIZON), is_recurrent(data, usable, folds)?);
+        let (first_exam, recurrent) = (exam(MAX_HORIZON), is_recurrent(data, usable, folds, 4)?);
         let mut ground = Ground { data, frame: &frame, usable, folds, exam: &first_exam, recurrent };
 
         let mut search = Search::new(self, lag);
@@ -243,10 +217,11 @@ impl Ngrc {
             grounds.iter().copied().find(|ground| Arc::ptr_eq(ground.frame, &trial.form().frame)).unwrap_or(ground)
         };
         let leading = best(&search.trials).map_or(ground, ground_of);
-        if search.looks_noisy() {
+        // A filter also helps where the model, and not a sensor, makes the noise.
+        if search.looks_noisy(knob("PEAKY", 1e9)) {
             search.try_filters(leading)?;
         }
-        if best(&search.trials).is_none_or(|best| best.laws[0].noise.is_none()) {
+        if !search.looks_noisy(2.0) || best(&search.trials).is_none_or(|best| best.laws[0].noise.is_none()) {
             search.deepen(leading)?;
         }
 
@@ -272,6 +247,7 @@ impl Ngrc {
                 &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data),
                 all_usable,
                 self,
+                3,
             )?;
             let merit = trial.merit() + knob("ESCAPE", 6.0) * escapes;
             if winner.as_ref().is_none_or(|winner| merit < winner.0) {
@@ -286,7 +262,7 @@ impl Ngrc {
         };
         let (_, trial, law, knowledge, alpha, escapes) = winner.ok_or_else(too_few)?;
         let calibration = (!frame.infers)
-            .then(|| Calibration::of(&trial.laws, ground_of(trial).data, usable, folds, ground.recurrent));
+            .then(|| Calibration::of(&trial.laws, ground_of(trial).data, usable, folds, trial.score.first[1] < 1e-5));
         let calibration = match calibration {
             Some(Err(Error::Invalid(_))) => None,
             other => other.transpose()?,
@@ -331,6 +307,7 @@ fn refit(
     all: &Data,
     usable: &Usable,
     settings: &Ngrc,
+    retries: usize,
 ) -> Result<(Law, Knowledge, f64, f64)> {
     let (device, automatic) = (settings.device, settings.alpha.is_none());
     let (law, reach) = (trial.laws[trial.laws.len() - 1].clone(), trial.form().reach());
@@ -354,6 +331,18 @@ fn refit(
     }
     let (law, knowledge, escapes) =
         if law.fenced { stabilise(ground, law, knowledge, residual)? } else { (law, knowledge, 0.0) };
+    // A local model has no tethers, so a larger penalty must steady it.
+    if escapes > 0.0 && automatic && ground.frame.local.is_some() && retries > 0 {
+        let penalty = trial.penalty.iter().map(|penalty| 30.0 * penalty).collect();
+        return refit(
+            &Trial { alpha: 30.0 * trial.alpha, penalty, ..trial.clone() },
+            ground,
+            all,
+            usable,
+            settings,
+            retries - 1,
+        );
+    }
     Ok((law, knowledge, trial.alpha, escapes))
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Ngrc;
 use super::data::{Data, Excerpt, Names, SERIES, Usable};
-use super::fit::{is_recurrent, regress};
+use super::fit::regress;
 use super::frame::{Frame, Warp};
 use super::intervals::Calibration;
 use super::knowledge::Knowledge;
@@ -314,7 +314,7 @@ impl Forecaster {
             }
         };
         let laws = (0..folds.len()).map(refit).collect::<Result<Vec<_>>>()?;
-        let found = Calibration::of(&laws, &data, &usable, &folds, is_recurrent(&data, &usable, &folds)?)?;
+        let found = Calibration::of(&laws, &data, &usable, &folds, false)?;
         Ok(calibration.get_or_init(|| found))
     }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::data::{Data, Usable};
 use super::law::Law;
-use super::validation::{Folds, attempt, spread_over, truth_after};
+use super::validation::{Folds, attempt, is_recurrent, spread_over, truth_after};
 use crate::error::{Result, require};
 use crate::series::Runs;
 
@@ -46,7 +46,11 @@ fn quantile(sorted: &[f64], level: f64) -> f64 {
 
 impl Calibration {
     /// From each fold's law, on its held-out rows of `data`, which is in their units.
-    pub fn of(laws: &[Law], data: &Data, usable: &Usable, folds: &Folds, saturates: bool) -> Result<Self> {
+    ///
+    /// Errors on `noiseless` data are all the model's own, so they shrink when it is refitted on the held-out rows too.
+    pub fn of(laws: &[Law], data: &Data, usable: &Usable, folds: &Folds, noiseless: bool) -> Result<Self> {
+        // A random walk crosses its mean a few times too.
+        let (saturates, refitted) = (is_recurrent(data, usable, folds, 20)?, if noiseless { 0.7 } else { 1.0 });
         let (frame, reach) = (laws[0].frame(), laws[0].form.reach());
         let held: Vec<Runs> = (0..folds.len()).map(|fold| usable.within(reach, folds.held(fold))).collect();
         let rows: usize = held.iter().map(Runs::rows).sum();
@@ -87,10 +91,10 @@ impl Calibration {
                 break;
             }
             // Rollouts that overlap share their errors, so few independent ones understate the spread.
-            let overlap = 1.0 + if saturates { 1.0 } else { 2.0 } * (ahead - 1) as f64 / rows as f64;
+            let overlap = 1.0 + if saturates { 1.0 } else { 1.8 } * (ahead - 1) as f64 / rows as f64;
             for sizes in &mut sizes {
                 sizes.sort_by(f64::total_cmp);
-                errors.extend(LEVELS.map(|level| overlap * quantile(sizes, level)));
+                errors.extend(LEVELS.map(|level| refitted * overlap * quantile(sizes, level)));
             }
             horizons.push(ahead);
         }

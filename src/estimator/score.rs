@@ -84,7 +84,7 @@ impl<'a> Tally<'a> {
             })
             .collect();
         checkpoints.dedup();
-        let power = if horizon == 1 { 2.0 } else { knob("POWER", 1.0) };
+        let power = if horizon == 1 { 2.0 } else { if horizon > knob("HP", 200.0) as usize { 0.5 } else { 1.0 } };
         Self {
             scales,
             starts,

@@ -38,6 +38,9 @@ const LINEAR: usize = 128;
 /// since it will be used outside the range that it has seen.
 const GAIN: [f64; 2] = [1.0, 0.03];
 
+/// The standard errors that count as beyond doubt. On a short series the best of hundreds of candidates is often luck.
+const DOUBTS: [f64; 2] = [1.0, 4.0];
+
 pub(crate) struct Search<'a> {
     settings: &'a Ngrc,
     /// The longest lag that the held-out starts allow.
@@ -70,10 +73,17 @@ impl<'a> Search<'a> {
         match &self.settings.p {
             Some(degrees) if self.settings.k.is_some() || k == 1 => degrees.clone(),
             Some(degrees) => degrees.iter().copied().filter(within(LARGE.min(rows / 2))).collect(),
-            // Few close taps of many channels are worth a quadratic even over the budget.
+            // Few close taps of many channels, or any of a local model, are worth a quadratic even over the budget.
             None => (2..=MAX_DEGREE)
                 .take_while(|p| {
-                    within(if *p == 2 && s == 1 && k <= 4 { budget.max(MEDIUM) } else { budget }.min(rows / 2))(p)
+                    within(
+                        if *p == 2 && ((s == 1 && k <= 4) || ground.frame.local.is_some()) {
+                            budget.max(MEDIUM)
+                        } else {
+                            budget
+                        }
+                        .min(rows / 2),
+                    )(p)
                 })
                 .collect(),
         }
@@ -222,7 +232,11 @@ impl<'a> Search<'a> {
             };
             let mut taps: Vec<_> =
                 self.leaders(ground, count).into_iter().filter(rising).map(|shape| (shape.k, shape.s)).collect();
-            if self.leaders(ground, 1).is_empty() {
+            // If the channels are the whole state, one tap wins, but perhaps only at a high degree.
+            let whole =
+                ground.frame.channels > 1 && ground.frame.local.is_none() && !self.looks_noisy(knob("NOISY3", 2.0));
+            if whole || self.leaders(ground, 1).is_empty() {
+                taps.truncate(count.max(2) - 1);
                 taps.push((self.settings.k.as_ref().map_or(1, |k| k[0]), self.settings.s.as_ref().map_or(1, |s| s[0])));
             }
             if !self.solved(ground) {
@@ -232,12 +246,10 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Whether the best one-step errors look like noise: not tiny, and not confined to a few hard places.
-    pub fn looks_noisy(&self) -> bool {
-        best(&self.trials).is_some_and(|Trial { score, .. }| {
-            score.first[1] > knob("NOISY", 1e-4)
-                && (score.first[0] < 2.5 * score.first[1] || score.first[1] > knob("NOISY2", 3e-3))
-        })
+    /// Whether the best one-step errors look like noise: not tiny, and with a mean square near the median's, by this factor.
+    pub fn looks_noisy(&self, factor: f64) -> bool {
+        best(&self.trials)
+            .is_some_and(|Trial { score, .. }| score.first[1] > 1e-4 && score.first[0] < factor * score.first[1])
     }
 
     /// Tries models that are fitted through a filter, which measurement noise does not bias.
@@ -277,7 +289,9 @@ impl<'a> Search<'a> {
             ranked.retain(|trial| {
                 plain(trial)
                     || exact(trial)
-                    || trial.merit() + gain(trial) + knob("DOUBT", 2.0) * trial.score.doubt(&linear.score)
+                    || trial.merit()
+                        + gain(trial)
+                        + DOUBTS[usize::from(ground.folds.len() > 1)] * trial.score.doubt(&linear.score)
                         < linear.merit()
             });
         }

@@ -10,6 +10,7 @@ use super::roll::{Launch, Start, touches};
 use super::score::{Score, Tally};
 use super::tracker::Tracker;
 use crate::error::Result;
+use crate::extent::Extent;
 use crate::series::Runs;
 
 /// Longer rollouts see slower faults, and cost more.
@@ -62,6 +63,31 @@ impl Folds {
     pub fn held(&self, fold: usize) -> impl Fn(usize) -> Range<usize> + '_ {
         move |series| self.0[fold][series]..self.0[fold + 1][series]
     }
+}
+
+/// Whether the held-out rows keep to the range of those before them, and cross its mean at least `returns` times.
+pub(crate) fn is_recurrent(data: &Data, usable: &Usable, folds: &Folds, returns: usize) -> Result<bool> {
+    let (early, late) =
+        (usable.within(0, folds.before(0)), usable.within(0, |series| folds.before(0)(series).end..usize::MAX));
+    if early.rows() == 0 || late.rows() == 0 || data.y.is_some() {
+        return Ok(false);
+    }
+    let (early, late) = (Extent::of(&data.series, &early, &"series")?, Extent::of(&data.series, &late, &"series")?);
+    let whole = usable.after(1);
+    let keeps = |c: usize| {
+        let (range, centre) = (early.max[c] - early.min[c], early.mean[c]);
+        let side = |series: usize, row| data.series.0[series].get(row, c) > centre;
+        let crossings: usize = whole
+            .iter()
+            .map(|run| run.rows.clone().filter(|&row| side(run.series, row) != side(run.series, row - 1)).count())
+            .sum();
+        range == 0.0
+            || (late.min[c] >= early.min[c] - 0.5 * range
+                && late.max[c] <= early.max[c] + 0.5 * range
+                && (late.mean[c] - centre).abs() < 0.3 * range
+                && crossings >= returns)
+    };
+    Ok(2 * (0..early.mean.len()).filter(|&c| keeps(c)).count() > early.mean.len())
 }
 
 /// Up to `count` rows, evenly spread over `runs`.
