@@ -57,7 +57,7 @@ pub mod doctest;
 mod python;
 
 pub use error::{Error, Result};
-pub use estimator::{Backtest, Candidate, Data, Forecaster, Live, Ngrc, Outlook, Warp};
+pub use estimator::{Backtest, Candidate, Data, Forecaster, Jacobian, Live, Ngrc, Outlook, Warp};
 pub use features::{NgBuilder, NgReservoir};
 pub use gpu::{Adapter, Device, devices};
 pub use graph::{

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from ngrc import _core
+from ngrc._analysis import Analysis
 from ngrc._arguments import choice, device_name, flag, integer, raises, real
 from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, with_axes
 from ngrc.errors import DivergenceError, NotFittedError
@@ -68,7 +69,7 @@ def _data(series: Any, name: str, drivers: Any = None, y: Any = None, weights: A
     )
 
 
-class NGRC:
+class NGRC(Analysis):
     """Next-generation reservoir computing, with its settings chosen from the data.
 
     Everything in and out is in the data's own units. A row that holds NaN is a gap.

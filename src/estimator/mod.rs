@@ -16,6 +16,7 @@ mod search;
 mod tether;
 mod trial;
 
+mod analysis;
 mod assess;
 mod fit;
 mod forecaster;
@@ -24,6 +25,7 @@ mod outlook;
 mod settings;
 mod summary;
 
+pub use analysis::Jacobian;
 pub use assess::Backtest;
 pub use data::Data;
 pub use forecaster::{Candidate, Forecaster};

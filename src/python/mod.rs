@@ -1,5 +1,6 @@
 //! The private native module under the Python package. It only converts, and calls the crate.
 
+mod analysis;
 mod arrays;
 mod estimator;
 mod layer;
@@ -48,6 +49,9 @@ fn from_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyAny>>
 
 #[pymodule]
 mod _core {
+    #[pymodule_export]
+    use super::analysis::{equations, fixed_points, jacobian, lyapunov_spectrum};
+
     #[pymodule_export]
     use super::{
         estimator::PyForecaster, estimator::fit, estimator::fit_each, from_bytes, instruction_set, layer::PyLayer,
