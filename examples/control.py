@@ -5,7 +5,7 @@ import ngrc
 import numpy as np
 from scipy.linalg import solve_discrete_are
 
-DT, ROWS, FREE, STEERED, LIMIT = 0.02, 2000, 400, 600, 30.0
+DT, ROWS, FREE, STEERED, LIMIT = 0.02, 2000, 300, 300, 30.0
 
 
 def plant(state, force):

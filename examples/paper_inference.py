@@ -18,6 +18,7 @@ times = DT * np.arange(STARTS * ROWS + WARMUP + TEST)
 data = solve_ivp(flow, (0, times[-1]), START, "RK23", times).y.T
 
 errors = {"the paper's model": [], "NGRC()": []}
+# The paper's own start comes last, and is the one that is drawn.
 for start in reversed(range(STARTS)):
     xy, z = np.hsplit(data[start * ROWS :][: end + TEST], [2])
     inp, layer = ngrc.reservoir_input(2), ngrc.NGReservoir(2, k=4, s=5, p=2)
@@ -28,14 +29,14 @@ for start in reversed(range(STARTS)):
     for name, values in inferred.items():
         errors[name].append(ngrc.nrmse(values, z[end:]))
 for name, values in errors.items():
-    print(f"{name}: test NRMSE {values[-1]:.2e}; over {STARTS} starts {np.mean(values):.2e} ± {np.std(values):.1e}")
+    print(f"{name}: NRMSE {values[-1]:.2e}; median of {STARTS} starts {np.median(values):.2e}, worst {max(values):.2e}")
 
 figure, (top, bottom) = plt.subplots(2, sharex=True, figsize=(9, 5), layout="constrained")
 top.plot(times[:300], z[end:][:300], "k", label="truth")
 top.plot(times[:300], inferred["NGRC()"][:300], "C1--", label="NGRC()")
 for name, values in inferred.items():
     bottom.semilogy(times[:300], abs(values - z[end:])[:300], label=name)
-top.set(ylabel="z")
+top.set(ylabel="z", ylim=(0, 56))
 bottom.set(xlabel="time after training", ylabel="error in z")
 top.legend(loc="upper right", ncols=2)
 bottom.legend(loc="lower right", ncols=2)

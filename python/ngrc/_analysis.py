@@ -117,7 +117,8 @@ class Analysis(ABC):
         drivers : float or sequence, optional
             The value to hold each driver at.
         within : float
-            How many deviations from the data a point may lie. Farther out, a polynomial invents fixed points.
+            How many deviations from the data a point may lie. Its linearisation must also explain how the
+            nearest data moves, which rules out those that a polynomial invents.
         """
         return _core.fixed_points(self._fitted(), _values(drivers), real("within", within))
 

@@ -127,11 +127,27 @@ def test_noisy_lorenz_gives_no_invented_fixed_points(noisy):
     assert noisy.lyapunov_spectrum(0.02, count=1)[0] == pytest.approx(0.906, abs=0.08)
 
 
-def test_roots_away_from_the_data_are_left_out():
-    model = NGRC(1, 1, 7, 1e-6).fit(ngrc.lorenz(3000)[0] + 1e-2 * np.random.default_rng(0).standard_normal((3000, 3)))
-    assert len(model.fixed_points(within=3)) > 3
-    assert_allclose(model.fixed_points()[[0, -1]], lorenz_points()[[0, 2]], atol=0.1)
-    assert len(model.fixed_points()) <= 3
+def test_roots_that_a_high_degree_invents_are_left_out():
+    """This model has several more roots within half a deviation of the attractor."""
+    model = NGRC(1, 1, 16, 1e-14).fit(ngrc.lorenz(20_000)[0, ::5])
+    assert_allclose(model.fixed_points(), lorenz_points(), atol=0.2)
+
+
+def test_a_far_fixed_point_is_given_only_when_asked_for():
+    model = NGRC(1, 1, 1, 0.0).fit(100 * (1 - 0.99 ** np.arange(50)))
+    assert model.fixed_points().shape == (0, 1)
+    assert_allclose(model.fixed_points(within=10), [[100]])
+
+
+def test_a_local_model_has_equations_and_refuses_the_rest():
+    rows = [np.random.default_rng(0).uniform(0.2, 0.8, 12)]
+    for _ in range(100):
+        rows.append(3.9 * (0.9 * rows[-1] * (1 - rows[-1]) + 0.1 * np.roll(rows[-1] * (1 - rows[-1]), 1)))
+    model = NGRC(1, 1, 2, 0.0, neighbors=1).fit(np.array(rows))
+    assert model.equations() == "x[i][t+1] = 0.39*x[i-1][t] + 3.51*x[i][t] - 0.39*x[i-1][t]^2 - 3.51*x[i][t]^2"
+    for call in (model.fixed_points, model.lyapunov_spectrum, lambda: model.jacobian(np.array(rows))):
+        with pytest.raises(ValueError, match="local model"):
+            call()
 
 
 def test_henon_is_found_exactly(henon):

@@ -11,7 +11,7 @@ use crate::estimator::summary::Brief;
 const STILL: f64 = 1e-9;
 
 impl Forecaster {
-    /// A line for each output, with `names` as in [`feature_names`](Self::feature_names).
+    /// A line for each output, or one for all sites, with `names` as in [`feature_names`](Self::feature_names).
     ///
     /// Terms and digits are left out while, anywhere in the data's range, they add up to less than `tolerance`
     /// times a typical step's change, or times `y`'s deviation. With a value for each driver in `drivers`, the
@@ -31,10 +31,9 @@ impl Forecaster {
         }
         let (law, frame, extent) = (self.law(), self.law().frame(), &self.law().frame().inputs.extent);
         let (monomials, (weights, intercepts)) = (law.form.layer.monomials()?, self.coefficients()?);
-        let held = |variable: usize| drivers.get((variable % frame.width()).checked_sub(frame.channels)?);
-        let largest = |variable: usize| {
-            extent.min[variable % frame.width()].abs().max(extent.max[variable % frame.width()].abs())
-        };
+        let column = |variable: usize| frame.column(variable % frame.tapped());
+        let held = |variable: usize| drivers.get(column(variable).checked_sub(frame.channels)?);
+        let largest = |variable: usize| extent.min[column(variable)].abs().max(extent.max[column(variable)].abs());
         let places: HashMap<Vec<usize>, usize> =
             (0..monomials.len()).map(|m| (monomials.factors(m).collect(), m)).collect();
         let (features, mut lines) = (self.feature_names(names)?, Vec::new());
@@ -54,8 +53,11 @@ impl Forecaster {
             // Half of the allowance goes to the terms that are left out, and half to rounding the others.
             let allowance = 0.5 * tolerance * change * frame.target.scale(output);
             let kept = weightiest(&sizes, allowance);
-            let mut line =
-                if frame.infers { format!("y{output}[t] =") } else { self.column_name(names, output, 1) + " =" };
+            let mut line = match frame.local {
+                _ if frame.infers => format!("y{output}[t]"),
+                Some(_) => self.column_name(&["x[i]".into()], 0, 1),
+                None => self.column_name(names, output, 1),
+            } + " =";
             for &m in &kept {
                 let digits = (5.0 * sizes[m] * kept.len() as f64 / allowance).log10().ceil().clamp(2.0, 17.0) as usize;
                 let sign = match (m == kept[0], terms[m] < 0.0) {

@@ -1,7 +1,9 @@
 //! Rows that the model maps to themselves, by Newton's method from many starts.
 //!
-//! A polynomial has roots wherever nothing pinned it down, even inside the data's bounding box. So a root counts
-//! only near windows that the model knows: those of the rows that it kept, and of its own free runs.
+//! A polynomial has roots wherever nothing pinned it down, even just beside a thin attractor. So a root needs a
+//! witness among the windows that the model knows: those of the rows that it kept, and of its own free runs. The
+//! nearest one must be close, and must move as the linearisation at the root says. Beside an invented root the
+//! polynomial bends sharply, and it does not.
 
 use faer::Mat;
 use ndarray::{Array2, ArrayView1, s};
@@ -74,13 +76,30 @@ impl Probe {
         }
         Ok(None)
     }
+
+    /// Whether the slopes at the root just found predict the step after `rows` better than standing still does.
+    fn explains(&mut self, frame: &Frame, rows: &[f64]) -> Result<bool> {
+        let (channels, root) = (frame.channels, self.0.window[..frame.channels].to_vec());
+        for (slot, row) in self.0.window.chunks_exact_mut(frame.width()).zip(rows.rchunks_exact(channels)) {
+            slot[..channels].copy_from_slice(row);
+        }
+        let mut linear = self.0.window[..channels].to_vec();
+        let lags = self.0.law.form.layer.lags();
+        for (output, tap, c) in ndarray::indices((channels, lags.len(), channels)) {
+            linear[output] += self.slope(output, tap, c) * (self.0.window[lags[tap] * frame.width() + c] - root[c]);
+        }
+        let next = self.0.predict()?;
+        let miss = |guess: &[f64]| distance(frame, [guess].into_iter(), next);
+        Ok(miss(&linear) <= miss(&rows[rows.len() - channels..]) + CONVERGED)
+    }
 }
 
 impl Forecaster {
     /// The fixed points near the data, one to a row and sorted, with each driver held at its value in `drivers`.
     ///
     /// One counts if its window is `within` so many deviations, in root mean square, of a window that the model
-    /// knows. Farther out, a polynomial invents roots. The Python default is 0.5.
+    /// knows, and its linearisation explains how that window moves. The rest are taken to be invented by the
+    /// polynomial. 0.5 suits most data.
     ///
     /// ```
     /// let henon = ngrc::systems::Henon::default().sample(500, 100)?;
@@ -95,18 +114,11 @@ impl Forecaster {
         let (channels, extent, lags) = (frame.channels, &frame.inputs.extent, law.form.layer.lags());
         let row = |index: usize| &known[index * channels..][..channels];
         let windows = law.form.reach() - 1..known.len() / channels;
-        // A linear map invents nothing, and the range of a single variable is all that it visited.
-        let boxed = self.p() == 1 || lags.len() * channels == 1;
-        let is_near = |point: &[f64]| match boxed {
-            true => {
-                let nearest: Vec<f64> = (0..channels).map(|c| point[c].max(extent.min[c]).min(extent.max[c])).collect();
-                distance(frame, [&nearest[..]].into_iter(), point) <= within
-            }
-            false => windows.clone().any(|end| distance(frame, lags.iter().map(|lag| row(end - lag)), point) <= within),
-        };
+        let gap = |a: &[f64], b: &[f64]| distance(frame, [a].into_iter(), b);
+        let offset = |end: usize, point: &[f64]| distance(frame, lags.iter().map(|lag| row(end - lag)), point);
 
         let (mut probe, mut random) = (Probe::new(law)?, fastrand::Rng::with_seed(0));
-        let (mut seen, mut kept) = (Vec::<Vec<f64>>::new(), Vec::new());
+        let (mut seen, mut found) = (Vec::<Vec<f64>>::new(), Vec::new());
         for start in 0..STARTS {
             work::check()?;
             let anywhere = |c: usize| {
@@ -118,19 +130,36 @@ impl Forecaster {
                 _ => (0..channels).map(anywhere).collect(),
             };
             let Some((root, isolated)) = probe.root(frame, point, drivers)? else { continue };
-            if seen.iter().any(|other| distance(frame, [&other[..]].into_iter(), &root) < DISTINCT) {
+            if seen.iter().any(|other| gap(other, &root) < DISTINCT) {
                 continue;
             }
-            if is_near(&root) {
+            let clamped: Vec<f64> = (0..channels).map(|c| root[c].max(extent.min[c]).min(extent.max[c])).collect();
+            let outside = gap(&clamped, &root);
+            // A linear map invents nothing, and a single variable has visited all of its range.
+            let witness = if (self.p() == 1 && outside <= within) || (lags.len() * channels == 1 && outside == 0.0) {
+                Some(None)
+            } else {
+                let near = windows.clone().map(|end| (end, offset(end, &root))).filter(|&(_, gap)| gap <= within);
+                match near.min_by(|a, b| a.1.total_cmp(&b.1)) {
+                    Some((end, _)) if probe.explains(frame, &known[..(end + 1) * channels])? => Some(Some(end)),
+                    _ => None,
+                }
+            };
+            if let Some(end) = witness {
                 require!(
                     isolated,
                     "the model's fixed points form a line or a surface, so they cannot be listed; \
                      drop any channel that the others determine"
                 );
-                kept.push(root.clone());
+                found.push((root.clone(), end));
             }
             seen.push(root);
         }
+        // A window speaks only for the root that is nearest to it.
+        let owns = |(root, end): &&(Vec<f64>, Option<usize>)| {
+            end.is_none_or(|end| found.iter().all(|(other, _)| offset(end, other) >= offset(end, root)))
+        };
+        let mut kept: Vec<_> = found.iter().filter(owns).map(|(root, _)| root).collect();
         kept.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
         let mut points = Array2::from_shape_fn((kept.len(), channels), |(i, c)| kept[i][c]);
         frame.unwarp(points.as_slice_mut().unwrap_or_default());

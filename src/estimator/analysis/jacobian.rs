@@ -40,6 +40,7 @@ impl Forecaster {
     /// # Ok::<(), ngrc::Error>(())
     /// ```
     pub fn jacobian<'a>(&self, history: impl Into<Data<'a>>, drivers: Option<Batch<'_>>) -> Result<Jacobian> {
+        self.check_whole()?;
         let (history, law, frame) = (history.into(), self.law(), self.law().frame());
         let launch = if frame.infers {
             require!(drivers.is_none(), "this model infers y at the last row of history; pass only history_drivers");

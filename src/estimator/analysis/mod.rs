@@ -64,10 +64,18 @@ impl Forecaster {
         frame.check_drivers("drivers", drivers.iter().copied())
     }
 
+    fn check_whole(&self) -> Result<()> {
+        require!(
+            self.law().frame().local.is_none(),
+            "a local model has equations, but no Jacobian, spectrum or fixed points; fit without neighbors for those"
+        );
+        Ok(())
+    }
+
     /// Checks that the model, with its drivers held, is a dynamical system.
     fn check_autonomous(&self, drivers: &[f64]) -> Result<()> {
         require!(!self.law().frame().infers, "this model infers y, so it has no dynamics; fit it without y");
-        self.check_parameters(drivers)
+        self.check_whole().and_then(|()| self.check_parameters(drivers))
     }
 
     /// The start of a free run of `steps`, with the drivers held, after each of up to `most` training series.
