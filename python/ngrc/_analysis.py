@@ -112,6 +112,8 @@ class Analysis(ABC):
     def fixed_points(self, *, drivers: Any = None, within: float = 0.5) -> Array:
         """The rows near the data that the model maps to themselves, sorted, and shaped ``(points, channels)``.
 
+        If the channels are only a part of the state, a level at which they merely pause can be among them.
+
         Parameters
         ----------
         drivers : float or sequence, optional

@@ -1,6 +1,8 @@
 """Runs each script in examples/, and holds its results to the figures that it is there to show."""
 
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -81,3 +83,18 @@ def test_lorenz96(script):
 def test_kuramoto_sivashinsky(script):
     assert script["held"] > 20
     assert script["forecast"].std() == pytest.approx(script["truth"].std(), rel=0.2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory as Linux reports it")
+def test_many_sites_need_no_room_for_their_features():
+    """As a matrix, the 136 features of these 10,000 sites and 100 rows would take 1,088 MB."""
+    code = """
+import ngrc, pathlib, re
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+series = ngrc.lorenz96(100, sites=10_000, discard=300)[0]
+before = peak()
+ngrc.NGRC(3, 1, 2, 1e-2, neighbors=2).fit(series).forecast(100)
+print((peak() - before) / 1000)
+"""
+    megabytes = float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
+    assert megabytes < 100
