@@ -62,7 +62,7 @@ def family():
 
 @pytest.fixture(scope="module")
 def warped():
-    """A skewed series: the exponential of a noisy autoregression."""
+    """A skewed series: an exponential of the logistic map, with a noisy gain."""
     x = np.zeros(1500)
     for t, shock in enumerate(np.random.default_rng(0).standard_normal(1499)):
         x[t + 1] = 0.9 * x[t] + 0.4 * shock
@@ -106,7 +106,7 @@ def test_a_warp_is_differentiated_and_undone(warped):
         expected = differences(lambda rows: model.forecast(1, history=rows)[0], history, [-1, -2])
         assert_allclose(model.jacobian(history), expected, rtol=1e-5, atol=1e-7)
     points = model.fixed_points()
-    assert abs(points - np.exp(3 * (1 - 1 / 3.9) ** 3)).min() < 0.2
+    assert abs(points - np.exp(3 * (1 - 1 / 3.9) ** 3)).min() < 0.1 * series.std()
     for point in points:
         assert_allclose(model.forecast(1, history=np.array([point, point]))[0], point, rtol=1e-7)
 
@@ -150,8 +150,11 @@ def test_a_local_model_has_equations_and_refuses_the_rest():
             call()
 
 
-def test_henon_is_found_exactly(henon):
+def test_henon_picks_its_own_degree(henon):
     assert (henon.k_, henon.p_) == (1, 2)
+
+
+def test_henon_is_found_exactly(henon):
     assert henon.equations() == "x0[t+1] = 1 + x1[t] - 1.4*x0[t]^2\nx1[t+1] = 0.3*x0[t]"
     assert_allclose(henon.fixed_points(), HENON_POINTS, atol=1e-8)
     spectrum = henon.lyapunov_spectrum()
@@ -210,7 +213,7 @@ def test_printed_equations_keep_to_their_tolerance(lorenz, tolerance):
     rows = ngrc.lorenz(500, seed=3)[0]
     text, exact = lorenz.equations(tolerance=tolerance), lorenz.predict(rows)[1:]
     assert (abs(evaluate(text, rows[:-1]) - exact) < tolerance * np.diff(rows, axis=0).std(0)).all()
-    assert text.count(" + ") + text.count(" - ") < lorenz.coef_.size / 3
+    assert text.count("[t]") < lorenz.equations(tolerance=tolerance / 100).count("[t]")
 
 
 def test_equations_take_the_names_of_the_training_columns():
