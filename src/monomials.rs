@@ -4,7 +4,9 @@
 //! variable tuples. Every monomial is therefore an earlier one, its *parent*, times its last variable,
 //! and a parent's children are adjacent.
 
+use std::cell::RefCell;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// `n` choose `k`, as a float so that absurd counts compare instead of overflowing.
 fn binomial(n: usize, k: usize) -> f64 {
@@ -102,10 +104,38 @@ pub(crate) struct Products<'a> {
     steps: Vec<usize>,
     /// The counts of each parent.
     counts: Vec<u8>,
+    /// For a small basis, every product outright, in place of those two.
+    table: Option<Arc<[usize]>>,
+}
+
+/// Up to this size, finding the products is much of a short fit, so each thread keeps its last table.
+const TABULATED: usize = 64;
+
+thread_local! {
+    static TABLE: RefCell<([usize; 2], Arc<[usize]>)> = RefCell::default();
 }
 
 impl<'a> Products<'a> {
     pub fn new(monomials: &'a Monomials) -> Self {
+        let (key, len) = ([monomials.variables, monomials.degree], monomials.len());
+        if len > TABULATED || monomials.variables == 0 {
+            return Self::counted(monomials);
+        }
+        let table = TABLE.with_borrow_mut(|(known, table)| {
+            if *known != key {
+                let (products, mut counts, mut all) =
+                    (Self::counted(monomials), vec![0; monomials.variables], vec![0; len * len]);
+                all.chunks_mut(len)
+                    .enumerate()
+                    .for_each(|(monomial, row)| products.times_all(monomial, &mut counts, row));
+                (*known, *table) = (key, all.into());
+            }
+            table.clone()
+        });
+        Self { monomials, steps: Vec::new(), counts: Vec::new(), table: Some(table) }
+    }
+
+    fn counted(monomials: &'a Monomials) -> Self {
         let (variables, stride) = (monomials.variables, 2 * monomials.degree + 2);
         let mut steps = vec![0; variables * stride];
         for u in (0..variables).rev() {
@@ -118,7 +148,7 @@ impl<'a> Products<'a> {
         for (parent, counts) in counts.chunks_mut(variables.max(1)).enumerate() {
             add_counts(monomials, parent, counts);
         }
-        Self { monomials, steps, counts }
+        Self { monomials, steps, counts, table: None }
     }
 
     fn steps(&self) -> std::slice::ChunksExact<'_, usize> {
@@ -127,6 +157,10 @@ impl<'a> Products<'a> {
 
     /// The position of `monomial` times `variable` to the top degree. `counts` is scratch space.
     pub fn times_power(&self, monomial: usize, variable: usize, counts: &mut [u8]) -> usize {
+        if let Some(table) = &self.table {
+            let power = (0..self.monomials.degree).fold(0, |power, _| self.monomials.child(power, variable));
+            return table[monomial * self.monomials.len() + power];
+        }
         counts.fill(0);
         counts[..=variable].fill(self.monomials.degree as u8);
         add_counts(self.monomials, monomial, counts);
@@ -135,6 +169,9 @@ impl<'a> Products<'a> {
 
     /// Writes the position of `monomial` times each monomial. `counts` is scratch space.
     pub fn times_all(&self, monomial: usize, counts: &mut [u8], positions: &mut [usize]) {
+        if let Some(table) = &self.table {
+            return positions.copy_from_slice(&table[monomial * positions.len()..][..positions.len()]);
+        }
         counts.fill(0);
         add_counts(self.monomials, monomial, counts);
         positions[0] = monomial;
@@ -165,7 +202,7 @@ mod tests {
 
     #[test]
     fn products_agree_with_merging_the_factors() {
-        for (variables, degree) in [(1, 4), (2, 1), (3, 3), (5, 2)] {
+        for (variables, degree) in [(1, 4), (2, 1), (3, 3), (5, 2), (4, 4)] {
             let (basis, doubled) = (Monomials::new(variables, degree), Monomials::new(variables, 2 * degree));
             let products = Products::new(&basis);
             let (mut counts, mut found) = (vec![0; variables], vec![0; basis.len()]);

@@ -128,7 +128,7 @@ impl<'a> Series<'a> {
 
     /// The row, channel and value of the first entry that is NaN or infinite.
     pub fn first_non_finite(&self) -> Option<(usize, usize, f64)> {
-        if self.flat().is_some_and(|flat| flat.iter().fold(true, |finite, value| finite & value.is_finite())) {
+        if self.flat().is_some_and(|flat| crate::kernels::vectorized!(|_simd| all_finite(flat))) {
             return None;
         }
         with_view!(self, |view| {
@@ -137,6 +137,16 @@ impl<'a> Series<'a> {
                 .map(|((row, channel), &value)| (row, channel, widen(value)))
         })
     }
+}
+
+/// The flag is as wide as the values, so that this vectorises.
+#[inline(always)]
+fn all_finite(values: &[f64]) -> bool {
+    let mut finite = 1;
+    for value in values {
+        finite &= u64::from(value.abs() <= f64::MAX);
+    }
+    finite == 1
 }
 
 #[inline(always)]

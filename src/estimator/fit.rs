@@ -15,6 +15,7 @@ use super::trial::{Ground, Trial, best, calmed};
 use super::validation::{Exam, Folds, MAX_HORIZON, is_recurrent};
 use super::{Ngrc, knob};
 use crate::error::{Error, Result, counted, require};
+use crate::features::NgReservoir;
 use crate::gpu::Device;
 use crate::ridge::{Ridge, Rows, Sums, Triangle};
 use crate::series::{Run, Runs};
@@ -41,20 +42,22 @@ const LEAST_HORIZON: usize = 16;
 const FINALISTS: usize = 5;
 
 /// Refuses data with fewer than `least` windows.
-fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: &str) -> Result<()> {
-    let (windows, rows, channels) = (usable.after(reach).rows(), data.longest(), data.widths()[0]);
-    let remedy = match (usable.gaps, channels > rows) {
+fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: impl Fn() -> String) -> Result<()> {
+    let (rows, channels) = (data.longest(), data.widths()[0]);
+    let remedy = || match (usable.gaps, channels > rows) {
         (_, true) => "it looks transposed: time comes before channels".into(),
         (0, _) if data.weights.is_some() => "pass more rows, or give more of them weight".into(),
         (0, _) => "pass more rows".into(),
         (gaps, _) => format!("pass more rows, or fill some of its {}", counted(gaps, "gap")),
     };
     require!(
-        windows >= least,
-        "series has {} of {}, but {needer} needs at least {} rows without a gap; {remedy}",
+        usable.after(reach).rows() >= least,
+        "series has {} of {}, but {} needs at least {} rows without a gap; {}",
         counted(rows, "row"),
         counted(channels, "channel"),
-        reach + least
+        needer(),
+        reach + least,
+        remedy()
     );
     Ok(())
 }
@@ -83,10 +86,13 @@ impl Ngrc {
     ///
     /// See [`Ngrc`] for an example.
     pub fn fit<'a>(&self, data: impl Into<Data<'a>>) -> Result<Forecaster> {
-        let (settings, data) = (self.checked()?, data.into());
+        self.checked()?.fit_checked(&data.into())
+    }
+
+    fn fit_checked(&self, data: &Data) -> Result<Forecaster> {
         let widths = data.widths();
         data.check_shape([widths[0], widths[1], widths[2], widths[3].min(1)], SERIES)?;
-        if let Some(neighbors) = settings.neighbors {
+        if let Some(neighbors) = self.neighbors {
             require!(
                 data.y.is_none(),
                 "a model with neighbors forecasts its sites, and cannot infer y; leave one of them out"
@@ -98,31 +104,32 @@ impl Ngrc {
             );
         }
         let usable = data.usable(SERIES)?;
-        let fewest = |values: &Option<Vec<usize>>| values.as_ref().map_or(1, |values| values[0]);
         let most = |values: &Option<Vec<usize>>| values.iter().flatten().copied().max().unwrap_or(1);
-        let lag = Shape { k: most(&settings.k), s: most(&settings.s), p: 1 }.lag();
-        let (fixed, reach) = (settings.fixed(), lag.saturating_add(1));
-        let needer = if lag > 0 { format!("k={}, s={}", most(&settings.k), most(&settings.s)) } else { "a fit".into() };
-        crate::features::NgReservoir::builder(settings.local().map_or(widths[0], |local| local.span()) + widths[1])
-            .k(fewest(&settings.k))
-            .p(most(&settings.p))
-            .build()?;
+        let lag = Shape { k: most(&self.k), s: most(&self.s), p: 1 }.lag();
+        let (fixed, reach) = (self.fixed(), lag.saturating_add(1));
+        let needer = || if lag > 0 { format!("k={}, s={}", most(&self.k), most(&self.s)) } else { "a fit".into() };
+        if fixed.is_none() {
+            NgReservoir::builder(self.local().map_or(widths[0], |local| local.span()) + widths[1])
+                .k(most(&self.k))
+                .p(most(&self.p))
+                .build()?;
+        }
         check_rows(
-            &data,
+            data,
             &usable,
             reach.min(1 << 40),
             if fixed.is_some() { 2 } else { LEAST_WINDOWS.max(lag / 2) },
-            &needer,
+            needer,
         )?;
-        let frame = Arc::new(Frame::of(&data, &usable.after(0), &settings, Vec::new())?);
+        let frame = Arc::new(Frame::of(data, &usable.after(0), self, Vec::new())?);
         let Some((shape, alpha)) = fixed else {
-            return work::in_pool(|| settings.searched(&data, &usable, frame, lag));
+            return work::in_pool(|| self.searched(data, &usable, frame, lag));
         };
         let form = Form::new(frame, shape)?;
         Ridge::afford(form.features(), 0.0)?;
         let penalty = (0..form.features()).map(|column| if column == 0 { 0.0 } else { alpha }).collect();
-        let (law, knowledge, _) = regress(&form, false, penalty, &data, &usable.after(form.reach()), settings.device)?;
-        Ok(Forecaster::new(settings, law, knowledge, alpha, None, &data, &usable))
+        let (law, knowledge, _) = regress(&form, false, penalty, data, &usable.after(form.reach()), self.device)?;
+        Ok(Forecaster::new(self.clone(), law, knowledge, alpha, None, data, &usable))
     }
 
     /// Fits a model to each of `many` in parallel. One that fails gives its error, and the others go on.
@@ -138,7 +145,7 @@ impl Ngrc {
     /// ```
     pub fn fit_each(&self, many: &[Data]) -> Result<Vec<Result<Forecaster>>> {
         let (settings, stage) = (self.checked()?, work::Stage::begin("fitting series", many.len()));
-        let fit = |data: &Data| match settings.fit(data.clone()) {
+        let fit = |data: &Data| match settings.fit_checked(data) {
             Err(Error::Interrupted) => Err(Error::Interrupted),
             result => stage.advance(1).map(|()| result),
         };
@@ -181,7 +188,7 @@ impl Ngrc {
         // Steps long after every forecast has failed tell the candidates apart no better than chance.
         let lasts = search.trials.iter().map(|trial| trial.score.held).fold(0.0, f64::max);
         let shorter = exam(((knob("HFAC", 2.0) * lasts) as usize).clamp(LEAST_HORIZON, MAX_HORIZON));
-        if 3 * shorter.horizon < 2 * first_exam.horizon {
+        if 3 * shorter.horizon < 2 * first_exam.horizon && !search.solved(ground) {
             ground.exam = &shorter;
             search.rescore(ground)?;
         }

@@ -126,7 +126,7 @@ impl Calibration {
             let (power, ahead) = (growth / (longest / from).ln(), ahead as f64);
             let grown = match self.saturates && power > 2.0 {
                 true => known[(last, c)] * (growth.min(50.0) * (ahead - longest) / (longest - from)).min(600.0).exp(),
-                false => known[(last, c)] * (ahead / longest).powf(power.max(0.5).min(2.0)),
+                false => known[(last, c)] * (ahead / longest).powf(if power > 0.5 { power.min(2.0) } else { 0.5 }),
             };
             // A linear forecast fades to the mean, while a chaotic one goes on as another sample of the series.
             let ceiling =

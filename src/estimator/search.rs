@@ -114,7 +114,7 @@ impl<'a> Search<'a> {
     }
 
     /// Whether a candidate already predicts to the rounding of the data, so that none can do better.
-    fn solved(&self, ground: Ground) -> bool {
+    pub fn solved(&self, ground: Ground) -> bool {
         self.trials.iter().any(|trial| trial.score.first[0] <= ground.rounding())
     }
 
