@@ -26,7 +26,7 @@ class Layer:
 @final
 class Model:
     def __new__(
-        cls, layers: list[Layer], sources: list[list[int]], outputs: list[int], earlier: Model | None
+        cls, layers: list[Layer], sources: list[list[int]], outputs: list[int]
     ) -> Self: ...
     def on(self, device: str) -> Model: ...
     @property

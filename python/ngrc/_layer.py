@@ -104,7 +104,7 @@ class Layer:
         if alone is None or alone[0] is not native or alone[1] != widths:
             layers = [_core.Layer("input", str(width)) for width in native.takes or widths]
             sources: list[list[int]] = [[] for _ in layers]
-            model = _core.Model([*layers, native], [*sources, list(range(len(layers)))], [len(layers)], None)
+            model = _core.Model([*layers, native], [*sources, list(range(len(layers)))], [len(layers)])
             alone = self._alone = native, widths, model.on(self._device)
         return alone[2]
 

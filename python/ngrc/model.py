@@ -95,7 +95,7 @@ class ESNModel:
                 raise ValueError(f"{layer!r} stands twice in the graph, but has one state or fit; build one for each")
         sources = [[places[source] for source in symbol._sources] for symbol in places]
         natives = [layer._native for layer in layers]
-        native = _core.Model(natives, sources, [places[symbol] for symbol in wanted], None)
+        native = _core.Model(natives, sources, [places[symbol] for symbol in wanted])
         self._adopt(native.on(device_name(device)), layers)
 
     def _adopt(self, native: _core.Model, layers: list[Layer]) -> None:
@@ -114,7 +114,7 @@ class ESNModel:
         """The native model, rebuilt if a layer that it shares was given new weights."""
         (native, known), current = self._compiled, [layer._native for layer in self._nodes]
         if current != known:
-            native = _core.Model(current, *native.wiring(), native).on(native.device)
+            native = _core.Model(current, *native.wiring()).on(native.device)
             self._compiled = native, current
         return native
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Ngrc;
 use super::data::{Data, Excerpt, SERIES, Usable};
 use super::forecaster::{Candidate, Choice, Forecaster};
 use super::frame::{Frame, Warp, warped};
@@ -9,11 +10,10 @@ use super::identify::Estimate;
 use super::intervals::Calibration;
 use super::knowledge::{Knowledge, OfRows};
 use super::law::{Form, Law, Shape};
-use super::search::Search;
+use super::search::{NOISE_LIKE, Search};
 use super::tether::{runs_away, stabilise};
 use super::trial::{Ground, Trial, best, calmed};
 use super::validation::{Exam, Folds, MAX_HORIZON, is_recurrent};
-use super::{Ngrc, knob};
 use crate::error::{Error, Result, counted, require};
 use crate::features::NgReservoir;
 use crate::gpu::Device;
@@ -40,6 +40,12 @@ const LEAST_HORIZON: usize = 16;
 
 /// Candidates that are refitted in turn while each proves unstable.
 const FINALISTS: usize = 5;
+
+/// What a finalist is charged if all its long rollouts escape. More gives up accuracy for stability.
+const ESCAPE: f64 = 10.0;
+
+/// The one-step error, in deviations, above which a warp is worth a search of its own.
+const ROUGH: f64 = 0.015;
 
 /// Refuses data with fewer than `least` windows.
 fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: impl Fn() -> String) -> Result<()> {
@@ -187,7 +193,7 @@ impl Ngrc {
         search.survey(ground)?;
         // Steps long after every forecast has failed tell the candidates apart no better than chance.
         let lasts = search.trials.iter().map(|trial| trial.score.held).fold(0.0, f64::max);
-        let shorter = exam(((knob("HFAC", 2.0) * lasts) as usize).clamp(LEAST_HORIZON, MAX_HORIZON));
+        let shorter = exam(((2.0 * lasts) as usize).clamp(LEAST_HORIZON, MAX_HORIZON));
         if 3 * shorter.horizon < 2 * first_exam.horizon && !search.solved(ground) {
             ground.exam = &shorter;
             search.rescore(ground)?;
@@ -196,7 +202,7 @@ impl Ngrc {
         // Only a series that is still badly predicted is worth warping.
         let rough = !frame.infers
             && frame.local.is_none()
-            && best(&search.trials).is_some_and(|best| best.score.first[0] > knob("ROUGH", 0.015));
+            && best(&search.trials).is_some_and(|best| best.score.first[0] > ROUGH);
         let mut warps = Vec::new();
         for bends in [Warp::Sqrt, Warp::Log]
             .into_iter()
@@ -225,18 +231,16 @@ impl Ngrc {
         };
         let leading = best(&search.trials).map_or(ground, ground_of);
         // A filter also helps where the model, and not a sensor, makes the noise.
-        if search.looks_noisy(knob("PEAKY", 1e9)) {
+        if search.looks_noisy(f64::INFINITY) {
             search.try_filters(leading)?;
         }
-        if !search.looks_noisy(2.0) || best(&search.trials).is_none_or(|best| best.laws[0].noise.is_none()) {
+        if !search.looks_noisy(NOISE_LIKE) || best(&search.trials).is_none_or(|best| best.laws[0].noise.is_none()) {
             search.deepen(leading)?;
         }
 
         let mut winner: Option<(f64, &Trial, Law, Knowledge, f64, f64)> = None;
         let mut ranked = search.ranked(ground);
-        for round in
-            0..if part.is_some() && all.rows() > 10 * SAMPLE { 1 } else { knob("FINAL", FINALISTS as f64) as usize }
-        {
+        for round in 0..if part.is_some() && all.rows() > 10 * SAMPLE { 1 } else { FINALISTS } {
             // After a model that could not be tethered, one that never escaped in validation is the better bet.
             let steady = ranked.iter().position(|trial| trial.score.escapes == 0.0).filter(|_| round >= 2);
             let Some(trial) = (!ranked.is_empty()).then(|| ranked.remove(steady.unwrap_or(0))) else { break };
@@ -256,7 +260,7 @@ impl Ngrc {
                 self,
                 3,
             )?;
-            let merit = trial.merit() + knob("ESCAPE", 6.0) * escapes;
+            let merit = trial.merit() + ESCAPE * escapes;
             if winner.as_ref().is_none_or(|winner| merit < winner.0) {
                 winner = Some((merit, trial, law, knowledge, alpha, escapes));
             }

@@ -230,7 +230,7 @@ impl Frame {
 
     pub fn around(&self, channel: usize, low: f64, high: f64) -> [f64; 2] {
         let range = self.inputs.extent.max[channel] - self.inputs.extent.min[channel];
-        let margin = super::knob("FENCE", FENCE_MARGIN) * if range > 0.0 { range } else { 1.0 + high.abs() };
+        let margin = FENCE_MARGIN * if range > 0.0 { range } else { 1.0 + high.abs() };
         [low - margin, high + margin]
     }
 

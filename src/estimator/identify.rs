@@ -10,7 +10,6 @@ use faer::{Accum, Mat, MatRef, Par};
 
 use super::data::Data;
 use super::filter::{MAX_STATE, Noise, sandwich};
-use super::knob;
 use super::law::{Form, Law, Shape};
 use super::tracker::Tracker;
 use super::trial::{Ground, Trial, best};
@@ -28,6 +27,16 @@ const BUFFER: usize = 1024;
 
 /// Less process noise than this share of the measurement's would make the filter deaf to slow errors.
 const LEAST_PROCESS: f64 = 1e-7;
+
+/// The process noise converges slowly, so its steps are lengthened by this power.
+const HASTE: f64 = 1.5;
+
+/// How many weights' worth of say a weight's degree has in its prior. Less makes the model sparser.
+const KINSHIP: f64 = 0.5;
+
+/// Gauss-Newton steps at each degree, and the degrees without a gain after which the climb stops.
+const ROUNDS: usize = 3;
+const PATIENCE: usize = 3;
 
 /// A filter's pass over some data.
 struct Trace {
@@ -130,10 +139,7 @@ impl Trace {
         let measurement: Vec<f64> =
             (0..channels).map(|c| moved(old.measurement[c], measurement[c], 1.0).max(floor).max(1e-24)).collect();
         let process = (0..channels)
-            .map(|c| {
-                moved(old.process[c], process[c], knob("HASTE", 1.5))
-                    .max(knob("LEASTQ", LEAST_PROCESS) * measurement[c])
-            })
+            .map(|c| moved(old.process[c], process[c], HASTE).max(LEAST_PROCESS * measurement[c]))
             .collect();
         Noise { measurement, process }
     }
@@ -255,7 +261,7 @@ impl Estimate {
             true,
             Some(Noise { measurement: vec![0.7 * error * error; form.frame.channels], process: variances }),
         );
-        Ok(Self { prior: vec![1.0; law.weights.len()], law, floor: knob("FLOOR", 0.3) * error * error })
+        Ok(Self { prior: vec![1.0; law.weights.len()], law, floor: 0.3 * error * error })
     }
 
     /// The same map with one more degree, whose weights start at zero and are expected to be like the last degree's.
@@ -271,7 +277,7 @@ impl Estimate {
             prior
                 .iter()
                 .copied()
-                .chain(std::iter::repeat_n(typical.min(knob("PNEW", 1e6)), form.features() - had))
+                .chain(std::iter::repeat_n(typical.min(1e6), form.features() - had))
                 .collect::<Vec<_>>()
         };
         Ok(Self {
@@ -287,7 +293,7 @@ impl Estimate {
         faer::linalg::triangular_inverse::invert_lower_triangular(inverse.as_mut(), lower, Par::Seq);
         let determined: Vec<f64> =
             (0..weights.len()).map(|i| (1.0 - self.prior[i] * inverse.col(i).squared_norm_l2()).max(1e-6)).collect();
-        let (form, kinship) = (&self.law.form, knob("KIN", 0.5));
+        let form = &self.law.form;
         for output in 0..form.frame.channels {
             for degree in 2..=form.shape().p {
                 let group = crate::monomials::positions(form.layer.variables(), degree);
@@ -295,8 +301,8 @@ impl Estimate {
                 let typical = weights[group.clone()].iter().map(|weight| weight * weight).sum::<f64>()
                     / determined[group.clone()].iter().sum::<f64>();
                 group.for_each(|i| {
-                    self.prior[i] = ((determined[i] + kinship) / (weights[i] * weights[i] + kinship * typical))
-                        .min(knob("PMAX", 1e16))
+                    self.prior[i] =
+                        ((determined[i] + KINSHIP) / (weights[i] * weights[i] + KINSHIP * typical)).min(1e16)
                 });
             }
         }
@@ -306,7 +312,7 @@ impl Estimate {
     pub fn improved(mut self, data: &Data, runs: &Runs, rounds: usize) -> Result<(Self, Mat<f64>)> {
         let (mut trace, mut normal) = (Trace::of(&self.law, data, runs)?, Mat::new());
         for _ in 0..rounds {
-            for _ in 0..knob("NOISEIT", 2.0) as usize {
+            for _ in 0..2 {
                 self.law.noise = self.law.noise.as_ref().map(|noise| trace.noise(noise, self.floor));
                 trace = Trace::of(&self.law, data, runs)?;
             }
@@ -345,10 +351,8 @@ pub(crate) fn trials(ground: Ground, k: usize, degrees: Option<&[usize]>, error:
     let Ground { data, frame, usable, folds, exam, .. } = ground;
     let form = Form::new(frame.clone(), Shape { k, s: 1, p: 2 })?;
     let runs: Vec<Runs> = (0..folds.len()).map(|fold| usable.within(form.reach(), folds.before(fold))).collect();
-    let affordable = |p| {
-        Shape { k, s: 1, p }.features(frame.width())
-            <= (knob("MAXW", MAX_WEIGHTS as f64) as usize / frame.channels).min(runs[0].rows() / 10)
-    };
+    let affordable =
+        |p| Shape { k, s: 1, p }.features(frame.width()) <= (MAX_WEIGHTS / frame.channels).min(runs[0].rows() / 10);
     let highest =
         (2..=degrees.and_then(|degrees| degrees.last().copied()).unwrap_or(12)).take_while(|&p| affordable(p)).last();
     let Some(highest) = highest.filter(|_| k * frame.channels <= MAX_STATE) else { return Ok(Vec::new()) };
@@ -356,11 +360,7 @@ pub(crate) fn trials(ground: Ground, k: usize, degrees: Option<&[usize]>, error:
         (runs.iter().map(|runs| Estimate::first(&form, data, runs, error)).collect::<Result<Vec<_>>>()?, Vec::new());
     for p in 2..=highest {
         let improve = |(estimate, runs): (Estimate, &Runs)| {
-            if p == 2 {
-                estimate.improved(data, runs, knob("IT0", 3.0) as usize)
-            } else {
-                estimate.raised()?.improved(data, runs, knob("IT1", 3.0) as usize)
-            }
+            if p == 2 { estimate } else { estimate.raised()? }.improved(data, runs, ROUNDS)
         };
         estimates = work::map(estimates.into_iter().zip(&runs).collect(), usize::MAX, |job| Ok(improve(job)?.0))?;
         if degrees.is_none_or(|degrees| degrees.contains(&p)) {
@@ -373,7 +373,7 @@ pub(crate) fn trials(ground: Ground, k: usize, degrees: Option<&[usize]>, error:
                 .map_or(0.0, |noise| noise.measurement.iter().sum::<f64>() / frame.channels as f64);
             trials.push(Trial { laws, alpha: alpha * measurement, penalty, calm: false, score });
         }
-        if best(&trials).is_some_and(|best| best.form().shape().p + knob("PATIENCE", 3.0) as usize <= p) {
+        if best(&trials).is_some_and(|best| best.form().shape().p + PATIENCE <= p) {
             break;
         }
     }

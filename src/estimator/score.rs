@@ -3,8 +3,6 @@
 //! One-step error chooses badly, since it cannot see instability. A score is the logarithm of the error
 //! so far, averaged over horizons from one step to the last, so each stage of a forecast counts alike.
 
-use super::knob;
-
 const CHECKPOINTS: usize = 16;
 
 /// An error, in deviations, at which a forecast has nothing left to say. Worse ones count the same.
@@ -78,13 +76,14 @@ pub(crate) struct Tally<'a> {
 
 impl<'a> Tally<'a> {
     pub fn new(scales: &'a [f64], starts: usize, horizon: usize) -> Self {
-        let mut checkpoints: Vec<usize> = (1..=CHECKPOINTS)
-            .map(|j| {
-                ((horizon as f64 * (j as f64 / CHECKPOINTS as f64).powf(knob("SPACE", 1.0))).ceil() as usize).max(1) - 1
-            })
-            .collect();
+        let mut checkpoints: Vec<usize> = (1..=CHECKPOINTS).map(|j| (horizon * j).div_ceil(CHECKPOINTS) - 1).collect();
         checkpoints.dedup();
-        let power = if horizon == 1 { 2.0 } else { if horizon > knob("HP", 200.0) as usize { 0.5 } else { 1.0 } };
+        // A power mean over the starts. Over long horizons, the root keeps a few lost forecasts from deciding.
+        let power = match horizon {
+            1 => 2.0,
+            2..=200 => 1.0,
+            _ => 0.5,
+        };
         Self {
             scales,
             starts,
@@ -99,7 +98,7 @@ impl<'a> Tally<'a> {
 
     pub fn add(&mut self, forecast: &[f64], truth: &[f64], escaped: bool) {
         let (errors, width) = (&mut self.errors[self.firsts.len() * BLOCKS / self.starts], self.scales.len());
-        let cap = if self.holding.len() == 1 { 10.0 } else { knob("CAP", USELESS) };
+        let cap = if self.holding.len() == 1 { 10.0 } else { USELESS };
         let (mut squares, mut holds, mut next) = (Mean::default(), true, 0);
         for (step, (ours, theirs)) in forecast.chunks_exact(width).zip(truth.chunks_exact(width)).enumerate() {
             let known = !theirs.iter().any(|value| value.is_nan());

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use super::Ngrc;
 use super::identify;
-use super::knob;
 use super::law::Shape;
 use super::trial::{Ground, Trial, best};
 use crate::error::Result;
@@ -23,13 +22,17 @@ const FIRST_SPACED: [(usize, usize); 9] = [(2, 4), (3, 2), (3, 4), (3, 8), (4, 3
 const SPACINGS: [usize; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
 const MAX_DEGREE: usize = 20;
 
-/// Features for a first look at some taps, and for a leader. A fit costs their square.
+/// Features for a first look at some taps, and for ever fewer leaders. A fit costs their square.
 const SMALL: usize = 230;
 const MEDIUM: usize = 500;
 const LARGE: usize = 1100;
 
-/// Rounds of climbing to neighbouring taps.
+/// Rounds of climbing to neighbouring taps, and the leaders that each starts from.
 const ROUNDS: usize = 3;
+const CLIMBERS: usize = 2;
+
+/// Noise has a root mean square within this factor of its median. A model's own errors gather in a few hard places.
+pub(crate) const NOISE_LIKE: f64 = 2.0;
 
 /// The most columns of a linear model.
 const LINEAR: usize = 128;
@@ -174,11 +177,7 @@ impl<'a> Search<'a> {
             (Some(k), None) => taps.extend(k.iter().map(|&k| (k, 4))),
             _ => {}
         }
-        if self.solved(ground) && (k.is_none() || p.is_none()) {
-            Ok(())
-        } else {
-            self.explore(ground, taps, knob("SMALL", SMALL as f64) as usize)
-        }
+        if self.solved(ground) && (k.is_none() || p.is_none()) { Ok(()) } else { self.explore(ground, taps, SMALL) }
     }
 
     /// Scores the best few trials of each choice of taps again, on a new exam, and drops the rest.
@@ -210,13 +209,9 @@ impl<'a> Search<'a> {
                 .into_iter()
                 .filter_map(move |(dk, ds)| Some((step(taps, k, dk)?, step(spacings, s, ds)?)))
         };
-        for _ in 0..knob("ROUNDS", ROUNDS as f64) as usize {
+        for _ in 0..ROUNDS {
             if !self.solved(ground) {
-                self.explore(
-                    ground,
-                    self.leaders(ground, knob("LEAD", 2.0) as usize).into_iter().flat_map(around),
-                    knob("SMALL", SMALL as f64) as usize,
-                )?;
+                self.explore(ground, self.leaders(ground, CLIMBERS).into_iter().flat_map(around), SMALL)?;
             }
         }
         Ok(())
@@ -224,17 +219,14 @@ impl<'a> Search<'a> {
 
     /// Gives larger budgets to ever fewer leaders, as long as their best degree is near their highest.
     pub fn deepen(&mut self, ground: Ground) -> Result<()> {
-        for (count, budget) in
-            [(knob("DEEP", 5.0) as usize, MEDIUM), (knob("DEEP2", 2.0) as usize, knob("LARGE", LARGE as f64) as usize)]
-        {
+        for (count, budget) in [(5, MEDIUM), (2, LARGE)] {
             let rising = |&Shape { k, s, p }: &Shape| {
                 self.reached.get(&(Arc::as_ptr(ground.frame).addr(), k, s)).is_none_or(|&had| 4 * p + 4 >= 3 * had)
             };
             let mut taps: Vec<_> =
                 self.leaders(ground, count).into_iter().filter(rising).map(|shape| (shape.k, shape.s)).collect();
             // If the channels are the whole state, one tap wins, but perhaps only at a high degree.
-            let whole =
-                ground.frame.channels > 1 && ground.frame.local.is_none() && !self.looks_noisy(knob("NOISY3", 2.0));
+            let whole = ground.frame.channels > 1 && ground.frame.local.is_none() && !self.looks_noisy(NOISE_LIKE);
             if whole || self.leaders(ground, 1).is_empty() {
                 taps.truncate(count.max(2) - 1);
                 taps.push((self.settings.k.as_ref().map_or(1, |k| k[0]), self.settings.s.as_ref().map_or(1, |s| s[0])));

@@ -7,7 +7,6 @@
 use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
 
 use super::data::{Data, Excerpt, Usable};
-use super::knob;
 use super::knowledge::Knowledge;
 use super::law::Law;
 use super::roll::Start;
@@ -31,10 +30,13 @@ const ESCAPES: usize = 12;
 const RUN_UP: usize = 60;
 
 /// The offsets, in deviations, at which a window is clearly off the data but still near enough to lead back.
-const OFFSETS: std::ops::Range<f64> = 0.02..1.5;
+const OFFSETS: std::ops::Range<f64> = 0.02..3.0;
 
 /// The share of an offset that is left after a step.
-const KEEP: f64 = 0.7;
+const KEEP: f64 = 0.6;
+
+/// A tether is as sure as if its error were its offset over this. It doubles with each round that fails.
+const PULL: f64 = 3.0;
 
 /// The training windows that neighbours are found among.
 const ANCHORS: usize = 4000;
@@ -96,11 +98,7 @@ pub(crate) fn stabilise(
     let (runs, fence, channels) = (ground.usable.after(reach), frame.fence(), frame.channels);
     // Drivers are known only as far as the data goes.
     let steps = if frame.drivers > 0 { STEPS.min(data.longest()) } else { STEPS }.min(MAX_VALUES / channels).max(1);
-    let launch = law.launch(
-        data,
-        &spread_over(&runs, (knob("ROLLOUTS", ROLLOUTS as f64) as usize).min(MAX_VALUES / channels / steps).max(1)),
-        steps,
-    )?;
+    let launch = law.launch(data, &spread_over(&runs, ROLLOUTS.min(MAX_VALUES / channels / steps).max(1)), steps)?;
     let (mut anchors, mut least) = (None, None::<(Law, Knowledge, f64)>);
     for round in 0.. {
         let rollouts = law.rolled(&launch, steps)?;
@@ -113,7 +111,7 @@ pub(crate) fn stabilise(
             least = Some((law.clone(), knowledge.clone(), share));
         }
         // A whole row of sites has no near neighbour in any data, so a local model is only tested.
-        if escapes.is_empty() || frame.local.is_some() || round == knob("TROUNDS", ROUNDS as f64) as usize {
+        if escapes.is_empty() || frame.local.is_some() || round == ROUNDS {
             break;
         }
         let anchors = match &anchors {
@@ -125,10 +123,10 @@ pub(crate) fn stabilise(
                 concatenate![Axis(0), launch.windows.slice(s![index, .., ..]), rollouts.slice(s![index, ..escape, ..])];
             let path = concatenate![Axis(1), path, launch.drivers.slice(s![index, ..path.nrows(), ..])];
             let mut rows = Vec::new();
-            for step in escape.saturating_sub(knob("RUNUP", RUN_UP as f64) as usize)..=escape {
+            for step in escape.saturating_sub(RUN_UP)..=escape {
                 let window = path.slice(s![step..step + reach, ..]);
                 let (Start { series, row }, offset) = anchors.nearest(&law, window);
-                if (knob("OFFMIN", OFFSETS.start)..knob("OFFMAX", OFFSETS.end)).contains(&offset) {
+                if OFFSETS.contains(&offset) {
                     let (theirs, mut tether) = (data.series.0[series], Array2::zeros((reach + 1, frame.width() + 1)));
                     tether.slice_mut(s![..reach, ..channels]).assign(&window.slice(s![.., ..channels]));
                     tether
@@ -136,13 +134,11 @@ pub(crate) fn stabilise(
                         .assign(&window.slice(s![.., channels..]));
                     (0..channels).for_each(|c| {
                         tether[(reach, c)] =
-                            theirs.get(row, c) + knob("KEEP", KEEP) * (window[(reach - 1, c)] - theirs.get(row - 1, c))
+                            theirs.get(row, c) + KEEP * (window[(reach - 1, c)] - theirs.get(row - 1, c))
                     });
-                    tether[(reach, frame.width())] = (knob("PULL", 3.0)
-                        * knob("GROW", 1.0).powi(round as i32)
-                        * if law.noise.is_some() { 1.0 } else { residual }
-                        / offset)
-                        .powi(2);
+                    tether[(reach, frame.width())] =
+                        (PULL * 2_f64.powi(round as i32) * if law.noise.is_some() { 1.0 } else { residual } / offset)
+                            .powi(2);
                     rows.push(tether);
                 }
             }

@@ -20,6 +20,12 @@ use crate::work;
 /// The factor between one automatic `alpha` and the next.
 const ALPHA_STEP: f64 = 100.0;
 
+/// What a candidate's merit adds to its score: credit for the logarithm of the steps that it held, and
+/// charges for the share of rollouts that escaped and for the logarithm of its features.
+const LASTING: f64 = 0.5;
+const ESCAPES: f64 = 0.3;
+const SIZE: f64 = 0.01;
+
 /// About how many samples the search takes from the sites of a local model.
 const LOCAL_SAMPLES: usize = 16_000;
 
@@ -53,11 +59,11 @@ impl Trial {
         &self.laws[0].form
     }
 
-    /// The score with a small charge for size, so that the simpler of two equals wins.
+    /// Lower is better. The charge for size makes the simpler of two equals win.
     pub fn merit(&self) -> f64 {
-        self.score.value - super::knob("LAST", 0.5) * self.score.held.ln_1p()
-            + super::knob("ESCV", 0.3) * self.score.escapes
-            + super::knob("SIZE", 0.01) * (self.form().features() as f64).ln()
+        self.score.value - LASTING * self.score.held.ln_1p()
+            + ESCAPES * self.score.escapes
+            + SIZE * (self.form().features() as f64).ln()
     }
 }
 
@@ -124,8 +130,7 @@ impl<'a> Factors<'a> {
     /// Climbs from the `alpha` that the residual suggests, with the degrees near the best so far.
     fn climb_alpha(&mut self, degrees: &[usize]) -> Result<Vec<Trial>> {
         let floor = if self.rows > 2 * self.form.features() { 0.0 } else { 1e-2 };
-        let start = 10_f64
-            .powf((super::knob("RATIO", 1.0) * self.unexplained(self.form.features())).max(floor).log10().round());
+        let start = 10_f64.powf(self.unexplained(self.form.features()).max(floor).log10().round());
         let mut trials = self.try_alpha(degrees, start, true)?;
         // A linear model is cheap, and with few rows its errors saturate, so that a climb would stall.
         if degrees == [1] {

@@ -158,7 +158,7 @@ impl Exam {
         } else {
             (rows.min(data.longest()) / (2 + 2 * groups.len() / 3)).clamp(1, longest)
         };
-        let count = ((super::knob("STEPS", STEPS as f64) as usize / horizon).min(1024).next_multiple_of(32))
+        let count = ((STEPS / horizon).min(1024).next_multiple_of(32))
             .min(MAX_VALUES / horizon / scales.len())
             .max(groups.len());
         let starts: Vec<_> = groups.iter().map(|runs| spread_over(runs, count / groups.len())).collect();

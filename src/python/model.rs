@@ -24,20 +24,14 @@ impl PyModel {
 
 #[pymethods]
 impl PyModel {
-    /// `earlier` is the same graph with other weights, whose divergence bounds carry over.
     #[new]
-    fn new(
-        layers: Vec<PyRef<PyLayer>>,
-        sources: Vec<Vec<usize>>,
-        outputs: Vec<usize>,
-        earlier: Option<PyRef<Self>>,
-    ) -> PyResult<Self> {
+    fn new(layers: Vec<PyRef<PyLayer>>, sources: Vec<Vec<usize>>, outputs: Vec<usize>) -> PyResult<Self> {
         let nodes = layers
             .iter()
             .zip(sources)
             .map(|(layer, from)| Node { layer: layer.0.clone(), from, width: 0, memory: 0 })
             .collect();
-        Ok(Self(Wiring { nodes, outputs, reach: earlier.and_then(|earlier| earlier.0.reach().cloned()) }.try_into()?))
+        Ok(Self(Wiring { nodes, outputs, reach: None }.try_into()?))
     }
 
     fn on(&self, py: Python<'_>, device: &str) -> PyResult<Self> {

@@ -135,3 +135,11 @@ def test_a_view_of_countless_series_does_not_abort_the_process(batch):
             print(error)
     """
     assert "10000000000000 series" in run_script(script)
+
+
+def test_a_readout_refitted_through_another_model_leaves_no_stale_bounds():
+    x, inp, readout = np.sin(0.3 * np.arange(200)), ngrc.reservoir_input(1), ngrc.CGReadoutLayer(1, 1)
+    first, second = ngrc.ESNModel(inp, readout(inp)), ngrc.ESNModel(inp, readout(inp))
+    for model, data in [(first, x), (second, 1e9 * x + 1e12)]:
+        ngrc.ESNTrainer(model).fit(data[:1], data[1:-1], data[2:])
+    assert np.array_equal(first.forecast(data, horizon=2), second.forecast(data, horizon=2))
