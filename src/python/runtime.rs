@@ -1,9 +1,10 @@
-//! How a call runs under Python: without the GIL, on a pool that survives `fork`, and open to Ctrl-C.
+//! How a call runs under Python: without the GIL, on a pool that survives `fork`, open to Ctrl-C, and with a bar.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use numpy::IntoPyArray;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyOSError, PyValueError};
@@ -18,6 +19,8 @@ pyo3::import_exception!(ngrc.errors, DivergenceError);
 pyo3::import_exception!(ngrc.errors, NotFittedError);
 
 const MAX_THREADS: usize = 1024;
+
+const BAR_AFTER: Duration = Duration::from_secs(2);
 
 struct Pool {
     /// Zero follows `RAYON_NUM_THREADS`, or else the CPUs.
@@ -64,15 +67,34 @@ pub fn devices(py: Python<'_>) -> PyResult<Vec<(String, String, bool, bool)>> {
     Ok(adapters.into_iter().map(|found| (found.name, found.backend, found.float64, found.software)).collect())
 }
 
+/// What polling leaves for the end of the call.
+#[derive(Default)]
+struct Polled {
+    first: Option<Instant>,
+    bar: Option<Py<PyAny>>,
+    raised: Option<PyErr>,
+}
+
+impl Polled {
+    fn poll(&mut self, py: Python<'_>, Progress { stage, done, total }: Progress) -> PyResult<()> {
+        py.check_signals()?;
+        if self.bar.is_none() && self.first.get_or_insert_with(Instant::now).elapsed() >= BAR_AFTER {
+            self.bar = Some(py.import("ngrc._progress")?.call_method0("Bar")?.unbind());
+        }
+        self.bar.iter().try_for_each(|bar| bar.call_method1(py, "show", (stage, done, total)).map(drop))
+    }
+}
+
 struct Interpreter {
     pool: Option<Arc<ThreadPool>>,
-    raised: Rc<Cell<Option<PyErr>>>,
+    polled: Rc<RefCell<Polled>>,
 }
 
 impl Watcher for Interpreter {
-    fn keep_going(&mut self, _: Progress) -> bool {
-        let raised = Python::try_attach(|py| py.check_signals().err()).flatten();
-        raised.map(|raised| self.raised.set(Some(raised))).is_none()
+    fn keep_going(&mut self, progress: Progress) -> bool {
+        let mut polled = self.polled.borrow_mut();
+        polled.raised = Python::try_attach(|py| polled.poll(py, progress).err()).flatten();
+        polled.raised.is_none()
     }
 
     fn pool(&mut self) -> Result<Option<Arc<ThreadPool>>> {
@@ -85,11 +107,12 @@ impl Watcher for Interpreter {
 
 /// Runs `job` without the GIL. An exception from a signal handler stops it, and is raised here.
 pub fn detached<T: Send>(py: Python<'_>, job: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
-    let (result, raised) = py.detach(|| {
-        let raised = Rc::new(Cell::new(None));
-        (watch(Interpreter { pool: None, raised: raised.clone() }, job), raised.take())
+    let (result, Polled { bar, raised, .. }) = py.detach(|| {
+        let polled = Rc::<RefCell<Polled>>::default();
+        (watch(Interpreter { pool: None, polled: polled.clone() }, job), polled.take())
     });
-    raised.map_or_else(|| Ok(result?), Err)
+    let closed = bar.map(|bar| bar.call_method0(py, "close")).transpose();
+    raised.or(closed.err()).map_or_else(|| Ok(result?), Err)
 }
 
 /// An error that also names the file.
