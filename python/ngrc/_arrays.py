@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,10 +16,33 @@ if TYPE_CHECKING:
 _READ_IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32))
 
 
+def library_of(data: Any) -> str | None:
+    """The library whose frame or Series this is. One that has not been imported cannot have made it."""
+    for name in ("pandas", "polars"):
+        library = sys.modules.get(name)
+        if isinstance(data, (getattr(library, "DataFrame", ()), getattr(library, "Series", ()))):
+            return name
+    return data.style.library if type(data).__module__ == "ngrc._frames" else None
+
+
+def holds_frames(*parts: Any) -> bool:
+    """Whether any part is a frame, or a list that starts with one."""
+    for part in parts:
+        first = part[0] if isinstance(part, (list, tuple)) and part else part
+        if first is not None and type(first) is not np.ndarray and library_of(first):
+            return True
+    return False
+
+
 def as_numbers(data: Any, name: str) -> Array:
     """An aligned float64 or float32 array, copied only if it is neither. Masked values become NaN."""
     if type(data) is np.ndarray and data.dtype in _READ_IN_PLACE and data.flags.aligned:
         return data
+    if library_of(data):
+        from ngrc._frames import read
+
+        table = read(data, name, index=False)
+        return table.values[:, 0] if table.style.flat else table.values
     if getattr(data, "requires_grad", False) is True:
         raise TypeError(
             f"{name} is a tensor that needs gradients, which numpy cannot carry; "
@@ -77,7 +101,12 @@ def axes_of(data: Any) -> int:
     """The axes of data that has already been read."""
     if _holds_arrays(data):
         return 3
-    return 1 + axes_of(data[0]) if isinstance(data, list | tuple) and data else np.ndim(data)
+    return 1 + axes_of(data[0]) if isinstance(data, list | tuple) and data else _ndim(data)
+
+
+def _ndim(data: Any) -> int:
+    # Numpy would copy a polars frame to count its axes.
+    return len(data.shape) if hasattr(data, "shape") else int(np.ndim(data))
 
 
 def _each_series(data: Any, name: str) -> list[Array]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ngrc import _core
 from ngrc._arguments import choice, device_name, flag, integer, raises, real
-from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, with_axes
+from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, holds_frames, with_axes
 from ngrc.errors import DivergenceError, NotFittedError
 from ngrc.model import Text
 from ngrc.stream import Stream
@@ -68,10 +68,33 @@ def _data(series: Any, name: str, drivers: Any = None, y: Any = None, weights: A
     )
 
 
+def _frames() -> Any:
+    """The module that deals with frames, which arrays never load."""
+    from ngrc import _labels
+
+    return _labels
+
+
+def _read(
+    known: dict[str, Any], series: Any, name: str, drivers: Any = None, y: Any = None, weights: Any = None
+) -> tuple[Any, dict[str, Any]]:
+    """The data for the native module, and its labels. Frames are matched to the labels that are ``known``."""
+    parts, found = (series, drivers, y, weights), {}
+    if holds_frames(*parts):
+        parts, found, _ = _frames().unpack(known, name, parts)
+    data = _data(parts[0], name, *parts[1:])
+    return data, {"axes": axes_of(series), "y_axes": None if y is None else axes_of(y), **found}
+
+
+def _shaped(batch: Array, start: dict[str, Any], axes: int) -> Any:
+    return _frames().ahead(batch, start, axes) if "style" in start else with_axes(batch, axes)
+
+
 class NGRC:
     """Next-generation reservoir computing, with its settings chosen from the data.
 
-    Everything in and out is in the data's own units. A row that holds NaN is a gap.
+    Everything in and out is in the data's own units. A row that holds NaN is a gap. Wherever an array goes, so
+    does a pandas or polars frame: columns are matched by name and rows by time, and frames come back.
 
     Parameters
     ----------
@@ -99,7 +122,7 @@ class NGRC:
     """
 
     _native: _core.Forecaster | None = None
-    # The axes that the training series and y had.
+    # The axes that the training series and y had, and what ngrc._labels keeps of frames.
     _labels: dict[str, Any]
 
     def __init__(
@@ -139,6 +162,8 @@ class NGRC:
     def _settings(self) -> str:
         import json
 
+        if not isinstance(self.progress, (bool, np.bool_)):
+            choice("progress, unless True or False,", self.progress, ("auto",))
         settings: dict[str, Any] = {name: _options(name, getattr(self, name), integer) for name in "ksp"}
         settings["alpha"] = _options("alpha", self.alpha, real)
         settings["driver_lag"] = integer("driver_lag", self.driver_lag)
@@ -159,9 +184,8 @@ class NGRC:
         described: dict[str, Any] = json.loads(self._fitted().describe())
         return described
 
-    def _start(self, data: Any, series: Any, y: Any, forgetting: float) -> Self:
-        native = _core.fit(self._settings(), data, forgetting)
-        self._native, self._labels = native, {"axes": axes_of(series), "y_axes": None if y is None else axes_of(y)}
+    def _start(self, data: Any, labels: dict[str, Any], forgetting: float) -> Self:
+        self._native, self._labels = _core.fit(self._settings(), data, forgetting), labels
         return self
 
     def fit(self, series: Any, y: Any = None, *, drivers: Any = None, sample_weight: Any = None) -> Self:
@@ -178,42 +202,51 @@ class NGRC:
         sample_weight : array or list, optional
             The weight of each row's squared error.
         """
-        return self._start(_data(series, "series", drivers, y, sample_weight), series, y, 1.0)
+        return self._start(*_read({}, series, "series", drivers, y, sample_weight), 1.0)
 
     def partial_fit(self, chunk: Any, y: Any = None, *, drivers: Any = None, forgetting: float = 1.0) -> Self:
         """Learn from the next rows of the same series. The first chunk settles what is ``"auto"``.
 
         Each row's weight falls by the factor ``forgetting`` with every row that follows it.
         """
-        data, forgetting = _data(chunk, "chunk", drivers, y), real("forgetting", forgetting)
+        forgetting = real("forgetting", forgetting)
         if (before := self._native) is None:
-            return self._start(data, chunk, y, forgetting)
+            return self._start(*_read({}, chunk, "chunk", drivers, y), forgetting)
+        data, found = _read(self._labels, chunk, "chunk", drivers, y)
         after = before.partial_fit(data, forgetting)
+        labels = _frames().followed(self._labels, found, data[0]) if "clocks" in self._labels else self._labels
         if self._native is not before:
             raise RuntimeError("another thread fitted this model during the call; feed it from one thread")
-        self._native = after
+        self._native, self._labels = after, labels
         return self
 
-    def _history(self, history: Any, drivers: Any) -> tuple[Any, int]:
+    def _history(self, history: Any, drivers: Any) -> tuple[Any, dict[str, Any]]:
+        """The data to go on from, unless it is the training series, and its labels."""
         if history is not None:
-            return _data(history, "history", drivers), axes_of(history)
+            return _read(self._labels, history, "history", drivers)
         if drivers is not None:
             raise ValueError("history_drivers goes with history; pass both, or neither to go on from training")
-        return None, self._labels["axes"]
+        return None, self._labels
+
+    def _lag(self) -> int:
+        return int(self._described()["settings"]["driver_lag"])
 
     def _ahead(
         self, horizon: int, history: Any, drivers: Any, history_drivers: Any, on_divergence: str, coverage: float | None
-    ) -> list[Array]:
-        native = self._fitted()
-        past, axes = self._history(history, history_drivers)
-        plan, plan_axes = (None, 0) if drivers is None else as_batch(drivers, "drivers")
-        axes = 3 if plan_axes == 3 else axes
+    ) -> list[Any]:
+        native, horizon = self._fitted(), integer("horizon", horizon, least=1)
+        past, start = self._history(history, history_drivers)
+        if drivers is not None and holds_frames(drivers):
+            plan, plan_axes = _frames().plans(drivers, self._labels, start, horizon - self._lag())
+        else:
+            plan, plan_axes = (None, 0) if drivers is None else as_batch(drivers, "drivers")
+        axes = 3 if plan_axes == 3 else start["axes"]
         try:
-            results = native.forecast(integer("horizon", horizon, least=1), past, plan, raises(on_divergence), coverage)
+            results = native.forecast(horizon, past, plan, raises(on_divergence), coverage)
         except DivergenceError as error:
-            error.partial = with_axes(error.partial, axes)
+            error.partial = _shaped(error.partial, start, axes)
             raise
-        return [with_axes(result, axes) for result in results]
+        return [_shaped(result, start, axes) for result in results]
 
     def forecast(
         self,
@@ -261,23 +294,32 @@ class NGRC:
 
     def predict(self, series: Any, *, drivers: Any = None) -> Any:
         """A row for each row: ``y``, or else that row as predicted from those before it. NaN until the window fills."""
-        predicted, axes = self._fitted().predict(_data(series, "series", drivers)), axes_of(series)
+        native = self._fitted()
+        if holds_frames(series):
+            return _frames().predictions(native, self._labels, series, drivers)
+        predicted, axes = native.predict(_read(self._labels, series, "series", drivers)[0]), axes_of(series)
         return with_axes(predicted, axes if axes == 3 else min(self._labels["y_axes"] or axes, 2))
 
     def backtest(self, series: Any, horizon: int, *, drivers: Any = None) -> Backtest:
         """Forecast ``horizon`` rows from each of up to 256 origins in ``series``, without refitting."""
-        origins, *arrays = self._fitted().backtest(_data(series, "series", drivers), integer("horizon", horizon, 1))
+        native, horizon = self._fitted(), integer("horizon", horizon, least=1)
+        origins, *arrays = native.backtest(_read(self._labels, series, "series", drivers)[0], horizon)
         return Backtest(np.array(origins), *arrays)
 
     def score(self, series: Any, y: Any = None, *, drivers: Any = None) -> float:
         """Higher is better. For ``y`` it is R², and otherwise the correct digits of rollouts over ``series``."""
-        return self._fitted().score(_data(series, "series", drivers, y))
+        return self._fitted().score(_read(self._labels, series, "series", drivers, y)[0])
 
     def stream(self, history: Any = None, *, drivers: Any = None) -> Stream:
         """Follow one series from the end of ``history`` and its ``drivers``, or else of the training series."""
         native = self._fitted()
-        past, axes = self._history(history, drivers)
-        return Stream(native.stream(past), min(self._labels["y_axes"] or axes, 3))
+        past, start = self._history(history, drivers)
+        live, axes = native.stream(past), min(self._labels["y_axes"] or start["axes"], 3)
+        if "style" not in start and not {"columns", "driver_columns"} & self._labels.keys():
+            return Stream(live, axes)
+        from ngrc._frame_stream import FrameStream
+
+        return FrameStream(live, axes, self._labels, start, self._lag())
 
     def summary(self) -> str:
         """What was chosen, how far ahead it held in validation, and how that compares with a linear model."""
@@ -308,7 +350,10 @@ class NGRC:
     @property
     def feature_names_(self) -> list[str]:
         """A name for each column of ``coef_``."""
-        return self._fitted().feature_names([])
+        native, described = self._fitted(), self._described()
+        channels = self._labels.get("columns") or [f"x{index}" for index in range(described["channels"])]
+        sites = described["settings"]["neighbors"] is not None
+        return native.feature_names([] if sites else channels + (self._labels.get("driver_columns") or []))
 
     def _labelled(self) -> _core.Forecaster:
         import json
@@ -364,12 +409,18 @@ def fit_each(model: NGRC, many_series: Any, *, drivers: Any = None) -> list[NGRC
         raise ValueError(f"drivers holds {len(drivers)} series, but many_series holds {len(many_series)}")
     settings, template = model._settings(), model.get_params()
     outcomes: list[Any]
+    framed = {}
     if isinstance(many_series, list | tuple):
         outcomes, batches, plans = [], [], []
         for index, series in enumerate(many_series):
             try:
+                plan = None if drivers is None else drivers[index]
+                if (type(series) is not np.ndarray or plan is not None) and holds_frames(series, plan):
+                    axes = axes_of(series)
+                    (series, plan, *_), found, _ = _frames().unpack({}, "series", (series, plan, None, None))
+                    framed[index] = {"axes": axes, "y_axes": None, **found}
                 batch, axes = as_batch(series, "series")
-                plan = batch if drivers is None else as_batch(drivers[index], "drivers")[0]
+                plan = batch if drivers is None else as_batch(plan, "drivers")[0]
                 if (len(batch), len(plan)) != (1, 1):
                     raise ValueError(f"each of many_series must be one series, but one has shape {batch.shape}")
             except (TypeError, ValueError) as error:
@@ -394,5 +445,5 @@ def fit_each(model: NGRC, many_series: Any, *, drivers: Any = None) -> list[NGRC
             outcomes[index] = native = next(natives)
             if not isinstance(native, Exception):
                 outcomes[index] = fitted = object.__new__(type(model))
-                fitted.__dict__ = {**template, "_native": native, "_labels": labels[axes]}
+                fitted.__dict__ = {**template, "_native": native, "_labels": framed.get(index) or labels[axes]}
     return outcomes

@@ -31,7 +31,8 @@ class Stream:
         Parameters
         ----------
         x, drivers : array or float
-            One row of the series, and of its drivers.
+            One row of the series, and of its drivers. A stream opened on frames also takes a frame of one row,
+            or a pandas row, and gives the same kind back.
         next_drivers : array or float
             The next row's drivers, on which that row depends when ``driver_lag=0``.
 
@@ -47,12 +48,19 @@ class Stream:
             return self.step(*rows)  # type: ignore[arg-type]
         return row[0] if self._axes == 1 and len(row) == 1 else row
 
-    def forecast(self, horizon: int, *, drivers: ArrayLike | None = None, on_divergence: str = "raise") -> Array:
+    def forecast(self, horizon: int, *, drivers: ArrayLike | None = None, on_divergence: str = "raise") -> Any:
         """The next ``horizon`` rows, without advancing. The arguments are as in :meth:`ngrc.NGRC.forecast`."""
-        plan = None if drivers is None else as_batch(drivers, "drivers")[0]
+        horizon = integer("horizon", horizon, least=1)
+        plan = None if drivers is None else self._plan(drivers, horizon)
         try:
-            rows = self._native.forecast(integer("horizon", horizon, least=1), plan, raises(on_divergence))
+            rows = self._native.forecast(horizon, plan, raises(on_divergence))
         except DivergenceError as error:
-            error.partial = with_axes(error.partial, self._axes)
+            error.partial = self._shaped(error.partial)
             raise
-        return with_axes(rows[None], self._axes)
+        return self._shaped(rows[None])
+
+    def _plan(self, drivers: Any, horizon: int) -> Array:
+        return as_batch(drivers, "drivers")[0]
+
+    def _shaped(self, batch: Array) -> Any:
+        return with_axes(batch, self._axes)
