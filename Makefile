@@ -14,6 +14,7 @@ SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -name __
 .NOTPARALLEL:
 
 demo: $(VENV)/ngrc.stamp
+	$(PIP) install 'matplotlib>=3.8'
 	$(BIN)/python examples/demo.py
 
 test: lint test-rust test-python
@@ -62,5 +63,6 @@ $(VENV)/ngrc.stamp: $(VENV)/maturin.stamp $(SOURCES)
 
 $(VENV)/checks.stamp: $(VENV)/maturin.stamp Makefile
 	$(PIP) install 'numpy>=1.26' 'pytest>=8' 'ruff~=0.17.8' 'mypy~=2.5.0'
+	$(PIP) install narwhals tqdm 'pandas>=2.2' polars duckdb webencodings matplotlib statsmodels
 	$(PIP) install $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) 'torch>=2.2'
 	touch $@

@@ -1,0 +1,246 @@
+"""The command's input: a file as a polars frame of the columns that were asked for."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ngrc import _cells
+from ngrc._frames import listed
+
+# A first column of numbers under one of these names is the time, and not a channel.
+_TIME_NAME = re.compile(r"t|(?i:(time|timestamp|date|datetime|year|month|step|index|unnamed: 0)( ?[(\[].*)?|)")
+_VALUE = re.compile(
+    r"[-+\u2212(]?[$€£]?[.,]?\d.*|(?i:[-+]?inf(inity)?|true|false|(mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W.*\d{2})"
+)
+# Titles and the header lie within this many rows of the top.
+_TOP = 200
+
+
+def read(options: Namespace) -> tuple[pl.DataFrame, str | None]:
+    """The frame, and the name of its time column."""
+    data = sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
+    if data.startswith(b"\x93NUMPY"):
+        frame = _array(np.load(io.BytesIO(data), allow_pickle=False))
+    elif data.startswith(b"PAR1"):
+        frame = pl.read_parquet(data).drop("__index_level_0__" if options.time else [], strict=False)
+    elif data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
+        raise ValueError(f"{options.file} is a workbook or an archive; save or unpack it as CSV")
+    else:
+        return _text_table(data, options)
+    dated = [name for name, dtype in frame.schema.items() if dtype.is_temporal()]
+    time = _time_name(frame.columns, dated, options)
+    frame = frame.select(*[time] * (time is not None), *_wanted(frame.columns, [time or ""], options))
+    if time is not None and frame[time].dtype == pl.String:
+        frame = frame.with_columns(_times(frame[time], options))
+    return frame, time
+
+
+def _array(array: Any) -> pl.DataFrame:
+    from ngrc._arrays import as_batch
+
+    batch = as_batch(array, "the array")[0]
+    if len(batch) != 1:
+        raise ValueError(f"the array has shape {array.shape}; the command takes one series, as (time, channels)")
+    return pl.DataFrame({f"x{index}": column for index, column in enumerate(batch[0].T)})
+
+
+def _present(names: list[str], asked: list[str]) -> list[str]:
+    if absent := [name for name in asked if name not in names]:
+        raise ValueError(f"the file has no column {listed(absent)}; it has {listed(names)}")
+    return asked
+
+
+def _time_name(names: list[str], dated: list[str], options: Namespace) -> str | None:
+    if options.time:
+        return _present(names, [options.time])[0]
+    if len(dated) > 1:
+        raise ValueError(f"the columns {listed(dated)} all hold times; choose one with --time")
+    taken = options.columns + options.drivers
+    first = [name for name in names[:1] if _TIME_NAME.fullmatch(name) and name not in taken and len(names) > 1]
+    return next(iter(dated + first), None)
+
+
+def _wanted(names: list[str], times: list[str], options: Namespace) -> list[str]:
+    others = [name for name in names if name not in (*times, *options.drivers, "", "Unnamed: 0", "__index_level_0__")]
+    wanted = _present(names, (options.columns or others) + options.drivers)
+    if twice := [name for name in wanted if (wanted + times).count(name) > 1]:
+        raise ValueError(f"the column {twice[0]!r} comes twice; rename one, or give it one role")
+    if len(wanted) == len(options.drivers):
+        raise ValueError(f"the file has no column to forecast beside {listed(names)}")
+    return wanted
+
+
+def _rows(data: bytes, options: Namespace) -> tuple[pl.DataFrame, str]:
+    """The cells, stripped, and the text that they came from."""
+    import duckdb
+    import webencodings
+
+    try:
+        text = io.StringIO(webencodings.decode(data, options.encoding, "strict")[0], newline=None).read()
+    except UnicodeError as error:
+        raise ValueError(
+            f"{options.file} is not {options.encoding} text; pass --encoding, such as windows-1252 or utf-16"
+        ) from error
+    if "\0" in text:
+        raise ValueError(f"{options.file} is not a table, or is UTF-16 with no mark; for that, pass --encoding utf-16")
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+        path = Path(folder, "table.csv")
+        path.write_bytes(text.encode())
+        dialect = {"delimiter": options.separator} if options.separator else {}
+        try:
+            table = database.read_csv(
+                str(path), header=False, all_varchar=True, null_padding=True, comment="", parallel=False, **dialect
+            )
+            return pl.DataFrame(table).select(pl.all().str.strip_chars().fill_null("")), text
+        except (duckdb.Error, pl.exceptions.PolarsError) as error:
+            reason = " ".join(str(error).replace(str(path), options.file).splitlines()[:3])
+            raise ValueError(f"{options.file} is not one table; check its quotes and separators ({reason})") from error
+
+
+def _header(top: list[tuple[str, ...]], options: Namespace) -> tuple[int | None, int]:
+    """The row of names, if there is one, and the first row of data."""
+    valued = [[bool(_VALUE.fullmatch(cell)) for cell in row] for row in top]
+    blank = [[cell.lower() in _cells.MISSING or cell in options.missing for cell in row] for row in top]
+    late = valued[len(top) // 2 :]
+    places = [place for place in range(len(top[0])) if 2 * sum(row[place] for row in late) >= len(late)]
+    places = places or [place for place in range(len(top[0])) if any(row[place] for row in late)]
+    if not places:
+        raise ValueError(f"{options.file} has no rows of numbers")
+    full = [row for row in range(len(top)) if all(top[row][place] for place in places if place or len(places) == 1)]
+    data = [
+        row
+        for row in range(len(top))
+        if all(valued[row][place] or blank[row][place] for place in places) and any(valued[row][p] for p in places)
+    ]
+    if options.header is not None or not data:
+        return (full[0], full[0] + 1) if options.header and full else (None, min(data, default=0))
+    body = next((row for row in data if row in full), data[0])
+    named = [row for row in full if row < body and row not in data and not all(blank[row])]
+    asked = {*options.columns, *options.drivers, *filter(None, [options.time])}
+    named = [row for row in named if asked & set(top[row])] or named
+    if len(named) > 1 and len(places) > 1:
+        raise ValueError(
+            f"both {listed(top[named[0]])} and {listed(top[named[1]])} could be the header; "
+            "name one of its columns with --time or --columns"
+        )
+    if named:
+        return named[-1], next(row for row in data if row > named[-1])
+    # What pandas writes for columns with no names.
+    first = [cell for cell in top[body] if cell]
+    counts = [cell for cell in first if cell.isdigit()] == first == [str(count) for count in range(len(first))]
+    if counts and not top[body][0]:
+        return body, body + 1
+    if counts or any(re.search(r"^\d+ ?[^\W\d_]{2}", cell) and not re.search(r"\d{4}", cell) for cell in first):
+        raise ValueError(f"the first row, {listed(first)}, may be names or data; pass --header or --no-header")
+    return None, data[0]
+
+
+def _text_table(data: bytes, options: Namespace) -> tuple[pl.DataFrame, str | None]:
+    rows, text = _rows(data, options)
+    filled = rows.select(pl.sum_horizontal(pl.all() != "")).to_series().to_numpy()
+    if not filled.any():
+        raise ValueError(f"{options.file} is empty")
+    top = np.flatnonzero(filled)[:_TOP]
+    unsplit = rows.to_series()[top[len(top) // 2 :]].str.contains(r"\d[;\t|]|[,:/-].*,|\.\d+,|\.\d+\s+[-+\d]").all()
+    if rows.width == 1 and unsplit:
+        raise ValueError(
+            f"the rows, such as {rows.item(int(top[-1]), 0)!r}, do not split into the same columns; "
+            "correct any with a cell too many, or pass --separator"
+        )
+    header, start = _header(rows[top].rows(), options)
+    lines = [line for line in text.split("\n") if line.strip()]
+    if header is None and options.header is None and len(lines) > rows.height:
+        raise ValueError(
+            f"the first line, {lines[0]!r}, has fewer cells than the rows; correct it, or pass --no-header"
+        )
+    if start >= len(top):
+        raise ValueError(f"{options.file} has no rows of numbers")
+    names = [f"x{index}" for index in range(rows.width)] if header is None else list(rows.row(int(top[header])))
+    names[0] = names[0].removeprefix("# ")
+
+    # A note under the table fills one cell, with no number at its start.
+    end = int(np.flatnonzero(filled)[-1]) + 1
+    while not filled[end - 1] or (
+        filled[end - 1] == 1
+        and re.match(r"#\s|[^\W\d]+\W+\w", note := rows.item(end - 1, 0))
+        and not _VALUE.fullmatch(note)
+    ):
+        end -= 1
+    rows, filled = rows[int(top[start]) : end], filled[top[start] : end]
+    cells = []
+    for name, column in zip(names, rows.get_columns(), strict=True):
+        absent = column.str.to_lowercase().is_in(_cells.MISSING) | column.is_in(options.missing)
+        if name or not absent.all():
+            if not name and cells:
+                raise ValueError(
+                    f"{column.filter(~absent)[0]!r} stands under no name; name its column, or correct its row"
+                )
+            cells.append(column.set(absent, None).alias(name))
+    # Where commas part the cells, or nothing does, a point is a decimal point.
+    usual = (
+        len(cells) == 1
+        or text.count(",") > sum(column.str.count_matches(",").sum() for column in cells) + len(filled) // 2
+    )
+    return _typed(cells, filled == 0, usual, options)
+
+
+def _typed(cells: list[pl.Series], blank: Any, usual: bool, options: Namespace) -> tuple[pl.DataFrame, str | None]:
+    names = [column.name for column in cells]
+    by_name = dict(zip(names, cells, strict=True))
+    spelt = r"^\d+([-/]\w|\.\d+\.\d{4}|Q\d|\.?\s*[A-Za-z]{3})|^[A-Za-z]{3,}\W.*\d\d"
+    dated = [one.name for one in cells if (one.drop_nulls().head(9).str.contains(spelt).mean() or 0) > 0.5]  # type: ignore[operator]
+    time = _time_name(names, dated, options)
+    # A date may have its time of day in a column of its own.
+    hours = [
+        one.name for one in cells if one.name != time and one.drop_nulls().head(1).str.contains(r"^\d\d?:\d\d").any()
+    ]
+    times = [] if time is None else [time, *hours[:1]]
+    wanted = _wanted(names, times, options)
+    if twice := [name for name in wanted + times if names.count(name) > 1]:
+        raise ValueError(f"the file has the column {twice[0]!r} twice; rename one")
+    if time is None and blank.any() and options.blank_rows is None:
+        raise ValueError(
+            f"row {blank.argmax() + 1} of the data is blank, and with no times it may be a gap or a spacer; "
+            "pass --blank-rows gap or --blank-rows skip"
+        )
+    keep = pl.Series(~blank | (time is None and options.blank_rows == "gap"))
+    columns, stamps = [by_name[name].filter(keep) for name in wanted], None
+    if time is not None:
+        spelling = pl.select(pl.concat_str([by_name[name] for name in times], separator=" ")).to_series()
+        stamps = _times(spelling.filter(keep).alias(time or "time"), options)
+        columns.insert(0, stamps)
+    texts = [column for column in columns if column.dtype == pl.String]
+    typed = [column for column in columns if column.dtype != pl.String] + _cells.numbers(texts, options.decimal, usual)
+    if (
+        stamps is not None
+        and typed[0].dtype == pl.Float64
+        and (typed[0] % 1 == 0).all()
+        and (typed[0].abs() < 2**53).all()
+    ):
+        typed[0] = typed[0].cast(pl.Int64)
+    return pl.DataFrame(typed), None if stamps is None else stamps.name
+
+
+def _times(cells: pl.Series, options: Namespace) -> pl.Series:
+    """Dates, or else the text of numbers as it was."""
+    if cells.has_nulls():
+        raise ValueError(
+            f"row {cells.is_null().arg_true()[0] + 1} of the data has no {cells.name!r}; fill it in or remove it"
+        )
+    if (dates := _cells.times(cells, options.date_format)) is not None:
+        return dates
+    if not re.fullmatch(r"[-+\u2212]?[\d\s']*([.,]\d*|([.,]\d{3})+([.,]\d+)?)?([eE][-+]?\d+)?", cells[0]):
+        raise ValueError(
+            f"column {cells.name!r} holds {cells[0]!r}, which is not a date with a plain day, month and four-digit "
+            "year; pass its spelling with --date-format, such as %d/%m/%y"
+        )
+    return cells
