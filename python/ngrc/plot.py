@@ -225,7 +225,14 @@ def error(
             axes.set_yscale("log", nonpositive="mask")
 
     for index, (name, one) in enumerate(named.items()):
-        draw(one.rmse, color=f"C{index + 1}", label=_literal(str(name)))
+        # Models often tie, and the first must then show from under the others.
+        draw(
+            one.rmse,
+            color=f"C{index + 1}",
+            lw=1.2 if index else 2.5,
+            ls="--" if index else "-",
+            label=_literal(str(name)),
+        )
     draw(first.last_value_rmse, color=_TRUE, ls=":", label="last value")
     axes.set(xlabel="time ahead" if dt else "steps ahead", ylabel="RMSE / deviation" if place is None else "RMSE")
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=not dt))
