@@ -33,7 +33,7 @@ def numbers(columns: Sequence[pl.Series], decimal: str | None, usual: bool) -> l
     readings = [[_reading(column, mark) for column in columns] for mark in marks]
     readings.sort(key=lambda reading: sum(column.null_count() for column in reading))
     for cells, values in zip(columns, readings[0], strict=True):
-        if len(strays := cells.filter(values.is_null()).drop_nulls()):
+        if len(strays := cells.filter(values.is_infinite().fill_null(True)).drop_nulls()):
             raise ValueError(
                 f"column {cells.name!r} holds {strays[0]!r}, which is not a number like the others; "
                 "correct it, mark it with --missing, or choose columns with --columns"

@@ -207,7 +207,7 @@ def backtest(options: Namespace) -> None:
         _rmse(np.broadcast_to(one, test.truth.shape).reshape(-1, width), test.truth.reshape(-1, width), 0)
         for one in guesses
     ]
-    columns = [pl.Series(one) for one in (list(map(_inert, names)), [len(origins)] * width, *errors)]
+    columns = [pl.Series(list(map(_inert, names))), pl.Series([len(origins)] * width), *map(pl.Series, errors)]
     picture = options.plot and _picture(options.plot, 1, lambda plot, _, ax: plot.error(tests, ax=ax))
     _deliver(options, _csv(["column", "forecasts", "ngrc_rmse", "linear_rmse", "last_value_rmse"], columns), picture)
 

@@ -131,7 +131,7 @@ def _numbers(column: Any, name: str) -> Array:
         return np.asarray((column if column.dtype == nw.Float64 else column.cast(nw.Float64)).to_numpy(), np.float64)
     label = f"column {column.name!r} of {name}"
     if column.dtype == nw.Object:
-        return as_numbers(column.to_numpy(), label)
+        return as_numbers(np.where(column.is_null().to_numpy(), np.nan, column.to_numpy()), label)
     if column.null_count() == len(column):
         return np.full(len(column), np.nan)
     kind = "text" if column.dtype in (nw.String, nw.Categorical, nw.Enum) else str(column.to_native().dtype)

@@ -21,6 +21,8 @@ _TIME_NAME = re.compile(r"t|(?i:(time|timestamp|date|datetime|year|month|step|in
 _VALUE = re.compile(
     r"[-+\u2212(]?[$€£]?[.,]?\d.*|(?i:[-+]?inf(inity)?|true|false|(mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W.*\d{2})"
 )
+_SURELY_DATA = re.compile(r"[-+]?\d+([-/.,:T ]\d+)*|#[A-Z/0]+[!?]")
+_NOTE = re.compile(r"#\s|[^\W\d]+\W+\w")
 # Titles and the header lie within this many rows of the top.
 _TOP = 200
 
@@ -106,8 +108,8 @@ def _rows(data: bytes, options: Namespace) -> tuple[pl.DataFrame, str]:
             raise ValueError(f"{options.file} is not one table; check its quotes and separators ({reason})") from error
 
 
-def _header(top: list[tuple[str, ...]], options: Namespace) -> tuple[int | None, int]:
-    """The row of names, if there is one, and the first row of data."""
+def _header(top: list[tuple[str, ...]], lines: Any, options: Namespace) -> tuple[int | None, int]:
+    """Among the filled rows at those ``lines``, the row of names if there is one, and the first row of data."""
     valued = [[bool(_VALUE.fullmatch(cell)) for cell in row] for row in top]
     blank = [[cell.lower() in _cells.MISSING or cell in options.missing for cell in row] for row in top]
     late = valued[len(top) // 2 :]
@@ -121,15 +123,17 @@ def _header(top: list[tuple[str, ...]], options: Namespace) -> tuple[int | None,
         for row in range(len(top))
         if all(valued[row][place] or blank[row][place] for place in places) and any(valued[row][p] for p in places)
     ]
+    # A row with a bad cell is still data, to be refused by name and not passed over.
+    data = sorted({*data, *(row for row in full if _SURELY_DATA.fullmatch(top[row][places[0]]))})
     if options.header is not None or not data:
         return (full[0], full[0] + 1) if options.header and full else (None, min(data, default=0))
     body = next((row for row in data if row in full), data[0])
     named = [row for row in full if row < body and row not in data and not all(blank[row])]
     asked = {*options.columns, *options.drivers, *filter(None, [options.time])}
-    named = [row for row in named if asked & set(top[row])] or named
-    if len(named) > 1 and len(places) > 1:
+    named = [row for row in named if asked & set(top[row])][-1:] or named
+    if len(named) > 1 and lines[named[-1]] - lines[named[-2]] == 1:
         raise ValueError(
-            f"both {listed(top[named[0]])} and {listed(top[named[1]])} could be the header; "
+            f"both {listed(top[named[-2]])} and {listed(top[named[-1]])} could be the header; "
             "name one of its columns with --time or --columns"
         )
     if named:
@@ -144,39 +148,46 @@ def _header(top: list[tuple[str, ...]], options: Namespace) -> tuple[int | None,
     return None, data[0]
 
 
+def _end(rows: pl.DataFrame, filled: Any) -> int:
+    """Where the data stops, above any notes. Under one column, only a blank line tells a note from a bad cell."""
+    for row in map(int, np.flatnonzero(filled)[::-1]):
+        cell = rows.item(row, 0)
+        apart = filled[row] == 1 and (rows.width > 1 or not filled[row - 1])
+        if not (apart and _NOTE.match(cell) and not _VALUE.fullmatch(cell) and cell.lower() not in _cells.MISSING):
+            return row + 1
+    return 0
+
+
 def _text_table(data: bytes, options: Namespace) -> tuple[pl.DataFrame, str | None]:
     rows, text = _rows(data, options)
     filled = rows.select(pl.sum_horizontal(pl.all() != "")).to_series().to_numpy()
     if not filled.any():
         raise ValueError(f"{options.file} is empty")
     top = np.flatnonzero(filled)[:_TOP]
-    unsplit = rows.to_series()[top[len(top) // 2 :]].str.contains(r"\d[;\t|]|[,:/-].*,|\.\d+,|\.\d+\s+[-+\d]").all()
-    if rows.width == 1 and unsplit:
+    unsplit = rows.to_series()[top[len(top) // 2 :]].str.contains(r"\d[;\t|]|[,:/-].*,|\.\d+,|\d +[-+\d]").all()
+    if rows.width == 1 and unsplit and not options.separator:
         raise ValueError(
             f"the rows, such as {rows.item(int(top[-1]), 0)!r}, do not split into the same columns; "
             "correct any with a cell too many, or pass --separator"
         )
-    header, start = _header(rows[top].rows(), options)
-    lines = [line for line in text.split("\n") if line.strip()]
-    if header is None and options.header is None and len(lines) > rows.height:
-        raise ValueError(
-            f"the first line, {lines[0]!r}, has fewer cells than the rows; correct it, or pass --no-header"
-        )
+    header, start = _header(rows[top].rows(), top, options)
+    if header is None and options.header is None:
+        lines = [line for line in text.split("\n") if line.strip()]
+        if start or len(lines) > rows.height:
+            raise ValueError(
+                f"the line {lines[0]!r} does not name the {rows.width} columns under it; correct it, "
+                "pass --no-header if it is a title, or --separator ';' for one column with decimal commas"
+            )
+        if not options.separator and all(re.fullmatch(r"-?\d+,\d+", line) for line in lines):
+            raise ValueError(f"{lines[0]!r} may be two numbers or one; pass --separator , or --separator ';'")
     if start >= len(top):
         raise ValueError(f"{options.file} has no rows of numbers")
     names = [f"x{index}" for index in range(rows.width)] if header is None else list(rows.row(int(top[header])))
     names[0] = names[0].removeprefix("# ")
 
-    # A note under the table fills one cell, with no number at its start.
-    end = int(np.flatnonzero(filled)[-1]) + 1
-    while not filled[end - 1] or (
-        filled[end - 1] == 1
-        and re.match(r"#\s|[^\W\d]+\W+\w", note := rows.item(end - 1, 0))
-        and not _VALUE.fullmatch(note)
-    ):
-        end -= 1
+    end = _end(rows, filled)
     rows, filled = rows[int(top[start]) : end], filled[top[start] : end]
-    cells = []
+    cells: list[pl.Series] = []
     for name, column in zip(names, rows.get_columns(), strict=True):
         absent = column.str.to_lowercase().is_in(_cells.MISSING) | column.is_in(options.missing)
         if name or not absent.all():
@@ -218,6 +229,8 @@ def _typed(cells: list[pl.Series], blank: Any, usual: bool, options: Namespace) 
         spelling = pl.select(pl.concat_str([by_name[name] for name in times], separator=" ")).to_series()
         stamps = _times(spelling.filter(keep).alias(time or "time"), options)
         columns.insert(0, stamps)
+    if empty := [column.name for column in columns if column.is_null().all()]:
+        raise ValueError(f"column {empty[0]!r} is empty; remove it, or choose the others with --columns")
     texts = [column for column in columns if column.dtype == pl.String]
     typed = [column for column in columns if column.dtype != pl.String] + _cells.numbers(texts, options.decimal, usual)
     if (
@@ -227,7 +240,17 @@ def _typed(cells: list[pl.Series], blank: Any, usual: bool, options: Namespace) 
         and (typed[0].abs() < 2**53).all()
     ):
         typed[0] = typed[0].cast(pl.Int64)
+    if stamps is None and not options.columns and len(typed) > 1 and typed[0].name == names[0] and _counts(typed[0]):
+        raise ValueError(
+            f"column {names[0]!r} moves in even steps, so it may be the time; name it with --time, or in --columns"
+        )
     return pl.DataFrame(typed), None if stamps is None else stamps.name
+
+
+def _counts(column: pl.Series) -> bool:
+    steps = np.diff(column.to_numpy())
+    one_way = len(steps) > 1 and ((steps > 0).all() or (steps < 0).all())
+    return bool(one_way and np.isclose(steps, np.sort(steps)[len(steps) // 2], rtol=0.02, atol=0).mean() > 0.5)
 
 
 def _times(cells: pl.Series, options: Namespace) -> pl.Series:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _SPARSEST = 100
 # How far from the grid, in steps, a fractional time may lie. Files round them.
 _SLACK = 0.1
+_PIECE = 1 << 15
 _SHORTEST_DAY = np.timedelta64(23, "h")
 
 
@@ -58,7 +59,7 @@ class Clock(NamedTuple):
             raise ValueError(f"the times run past what {dtype} holds; use a coarser unit, or a shorter horizon")
         last = np.array([self.last], np.int64).view(dtype)
         if self.rule in ("fixed", "rows"):
-            return (last.view(np.int64) + steps * int(self.step)).view(dtype)
+            return np.asarray(last.view(np.int64) + steps * int(self.step)).view(dtype)
         wall = self.wall(last)
         date = wall.astype("M8[D]")
         if self.rule == "wall":
@@ -164,6 +165,11 @@ def _usual(spans: Stamps) -> Any:
     return np.partition(spans, len(spans) // 4)[len(spans) // 4].item()
 
 
+def _evenly(ticks: Stamps, step: int) -> bool:
+    """In pieces that stay in the cache."""
+    return all((np.diff(ticks[at : at + _PIECE + 1]) == step).all() for at in range(0, len(ticks), _PIECE))
+
+
 def lay(clock: Clock, stamps: Stamps, name: str, known: Clock | None = None) -> tuple[Clock, Stamps | None]:
     """The grid that the times lie on, and each one's row in it, or None if they are its rows already.
 
@@ -190,8 +196,8 @@ def lay(clock: Clock, stamps: Stamps, name: str, known: Clock | None = None) -> 
     ticks = _plain(stamps)
     if len(stamps) > 1 and stamps.dtype.kind != "f" and (not known or known.rule == "fixed"):
         first = int(ticks[1]) - int(ticks[0])
-        fine = stamps.dtype.kind != "M" or first < _ticks(_SHORTEST_DAY, clock.dtype)  # type: ignore[arg-type]
-        if first > 0 and step in (0, first) and fine and (np.diff(ticks) == first).all():
+        fine = stamps.dtype.kind != "M" or first < _ticks(_SHORTEST_DAY, clock.dtype)
+        if first > 0 and step in (0, first) and fine and _evenly(ticks, first):
             return clock._replace(step=first, last=int(ticks[-1])), None
 
     stamps, order = _in_order(clock, stamps, name)

@@ -410,7 +410,7 @@ def fit_each(model: NGRC, many_series: Any, *, drivers: Any = None) -> list[NGRC
     settings, template = model._settings(), model.get_params()
     outcomes: list[Any]
     framed = {}
-    if isinstance(many_series, list | tuple):
+    if isinstance(many_series, list | tuple) or (holds_frames(drivers) and axes_of(many_series) == 3):
         outcomes, batches, plans = [], [], []
         for index, series in enumerate(many_series):
             try:

@@ -51,8 +51,8 @@ class _Series(NamedTuple):
 
 
 def _literal(text: str) -> str:
-    """Matplotlib reads what lies between dollar signs as mathematics."""
-    return text.replace("$", r"\$")
+    """Matplotlib reads what lies between dollar signs as mathematics, and hides a label that starts with ``_``."""
+    return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
 def _series(data: Any, name: str) -> _Series:

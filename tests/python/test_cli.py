@@ -8,6 +8,7 @@ import sys
 import ngrc
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from ngrc._cli import main
 from numpy.testing import assert_allclose
@@ -105,7 +106,16 @@ REFUSED = {
     "2024-01-04 more than once": [CLEAN.replace("2024-01-05", "2024-01-04")],
     "column 'city' holds 'Oslo'": [text(FRAME.assign(city="Oslo"))],
     "holds '12 kg'": [CLEAN + "2024-03-01,1,12 kg\n"],
-    "cell too many": [CLEAN + "2024-03-01,1,2,5\n"],
+    "holds '#DIV/0!'": ["a\n#DIV/0!\n1\n2\n"],
+    "holds 'about 3'": [CLEAN.replace("a,b\n", "a,b\n2023-12-31,about 3,1\n"), "--time", "date"],
+    "may be the time": [text(FRAME.set_axis(pd.Index(45000 + np.arange(60) / 24, name="when")))],
+    "one column with decimal commas": ["a\n3,5\n1,25\n4,5\n1,75\n"],
+    "two numbers or one": ["3,5\n1,25\n4,5\n1,75\n"],
+    "do not split": ["1 100\n3 250\n2 400\n"],
+    "holds 'about 5'": ["a\n1\n2\n3\nabout 5\n"],
+    "holds 'inf'": [CLEAN + "2024-03-01,1,inf\n"],
+    "column 'c' is empty": [text(FRAME.assign(c=None))],
+    "'5' stands under no name": [CLEAN + "2024-03-01,1,2,5\n"],
     "could be the header": [CLEAN.replace("a,b\n", "a,b\nday,m,kg\n")],
     "--no-header": [text(pd.DataFrame(X), index=False)],
     "--blank-rows": ["a\n1\n2\n\n3\n"],
@@ -169,8 +179,6 @@ def test_gaps_however_they_are_marked(forecast):
 
 def test_files_with_no_header_and_binary_files(forecast, tmp_path):
     np.save(tmp_path / "x.npy", X[None])
-    import polars as pl
-
     pl.DataFrame({"date": FRAME.index.to_numpy(), "a": X[:, 0], "b": X[:, 1]}).write_parquet(tmp_path / "x.parquet")
     binary = [(tmp_path / name).read_bytes() for name in ("x.npy", "x.parquet")]
     for content in (text(header=False), text(header=False, index=False), *binary):

@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-OPTIONAL = {"dask", "matplotlib", "pandas", "safetensors", "sklearn", "sktime", "torch"}
+OPTIONAL = {"dask", "matplotlib", "pandas", "polars", "safetensors", "sklearn", "sktime", "torch"}
 
 
 def text_of(page):
