@@ -28,8 +28,9 @@ def library_of(data: Any) -> str | None:
 def holds_frames(*parts: Any) -> bool:
     """Whether any part is a frame, or a list that starts with one."""
     for part in parts:
-        first = part[0] if isinstance(part, (list, tuple)) and part else part
-        if first is not None and type(first) is not np.ndarray and library_of(first):
+        if part is None or type(part) is np.ndarray:
+            continue
+        if library_of(part[0] if isinstance(part, (list, tuple)) and part else part):
             return True
     return False
 
@@ -99,6 +100,8 @@ def as_series(data: Any, name: str) -> Array | list[Array]:
 
 def axes_of(data: Any) -> int:
     """The axes of data that has already been read."""
+    if type(data) is np.ndarray:
+        return data.ndim
     if _holds_arrays(data):
         return 3
     return 1 + axes_of(data[0]) if isinstance(data, list | tuple) and data else _ndim(data)

@@ -167,10 +167,11 @@ def read(data: Any, name: str, columns: list[str] | None = None, time: str | Non
     if not keys:
         raise ValueError(f"{name} has no column of numbers")
 
+    # The engine reads rows faster than columns, by more than a copy costs.
     if library == "pandas" and keys == frame.columns and (native.dtypes == np.float64).all():
-        values = native.to_numpy()
+        values = np.ascontiguousarray(native.to_numpy())
     else:
-        values = np.stack([_numbers(frame.get_column(key), name) for key in keys]).T
+        values = np.stack([_numbers(frame.get_column(key), name) for key in keys], 1)
 
     if time_key is not None and library == "pandas":
         return Table(values, style, *_pandas_times(native[time_key], False))
