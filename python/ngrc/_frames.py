@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from ngrc._arrays import Array
     from ngrc._times import Stamps
 
+_PIECE = 1 << 13
+
 
 class Style(NamedTuple):
     """What it takes to give back the same kind of frame. It is plain JSON."""
@@ -140,6 +142,14 @@ def _numbers(column: Any, name: str) -> Array:
     )
 
 
+def _rows(columns: list[Array]) -> Array:
+    """The engine reads rows faster than columns, by more than this copy costs. Its pieces stay in the cache."""
+    rows = np.empty((len(columns[0]), len(columns)))
+    for at in range(0, len(rows), _PIECE):
+        np.stack([column[at : at + _PIECE] for column in columns], 1, out=rows[at : at + _PIECE])
+    return rows
+
+
 def listed(names: Any) -> str:
     return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
 
@@ -167,11 +177,11 @@ def read(data: Any, name: str, columns: list[str] | None = None, time: str | Non
     if not keys:
         raise ValueError(f"{name} has no column of numbers")
 
-    # The engine reads rows faster than columns, by more than a copy costs.
     if library == "pandas" and keys == frame.columns and (native.dtypes == np.float64).all():
-        values = np.ascontiguousarray(native.to_numpy())
+        values = native.to_numpy()
+        values = values if values.flags.c_contiguous else _rows(list(values.T))
     else:
-        values = np.stack([_numbers(frame.get_column(key), name) for key in keys], 1)
+        values = _rows([_numbers(frame.get_column(key), name) for key in keys])
 
     if time_key is not None and library == "pandas":
         return Table(values, style, *_pandas_times(native[time_key], False))

@@ -1,4 +1,4 @@
-"""Each case starts work that would last minutes, and interrupts it soon after a bar is due."""
+"""Each case starts work that would last long, and interrupts it soon after a bar is due."""
 
 import io
 import signal
@@ -35,6 +35,15 @@ def written(monkeypatch, stream, work, until=lambda: False):
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     return stream.getvalue()
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """So that the work lasts, however many cores there are."""
+    before = ngrc.get_num_threads()
+    ngrc.set_num_threads(1)
+    yield
+    ngrc.set_num_threads(before)
 
 
 @pytest.fixture
