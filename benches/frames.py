@@ -39,7 +39,7 @@ def main():
         "polars": pl.DataFrame({"time": frame.index.to_numpy(), **dict(zip("xyz", values.T, strict=True))}),
     }
     over = False
-    for title, model, runs in (("k=2, p=2", ngrc.NGRC(2, 1, 2, 1e-6), 15), ("searched", ngrc.NGRC(), 2)):
+    for title, model, runs in (("k=2, p=2", ngrc.NGRC(2, 1, 2, 1e-6), 50), ("searched", ngrc.NGRC(), 2)):
         seconds = best({name: partial(model.fit, data) for name, data in inputs.items()}, runs)
         for name, taken in seconds.items():
             print(f"fit of {ROWS:,} rows, {title}, {name}: {1e3 * taken:.0f} ms, {taken / seconds['array']:.2f}x")

@@ -132,8 +132,9 @@ def unpack(known: Labels, name: str, parts: tuple[Any, ...]) -> Unpacked:
             each = _tables(part, name, known.get(key) if key else None, time)
             labels.update({key: each[0][0].style.names} if key else {})
             labels.update({"y_style": each[0][0].style} if key == "y_columns" else {})
-        elif key is None and isinstance(parts[0], list | tuple) and len(part) == len(laid):
-            each = [(as_batch(item, name)[0][0], name) for item in part]
+        elif key is None and isinstance(parts[0], list | tuple):
+            # One row of weights serves every series.
+            each = [(as_batch(one, name)[0][0], name) for one in (part if axes_of(part) > 1 else [part] * len(laid))]
         else:
             each = [(one, label) for item, label in _each(part, name) for one in as_batch(item, label)[0]]
         if not laid:
@@ -175,6 +176,15 @@ def plans(drivers: Any, known: Labels, start: Labels, rows: int) -> tuple[Array,
         else:
             chosen.append(_in_time_order(table, name)[:rows])
     return as_batch(chosen, "drivers")[0], axes_of(drivers)
+
+
+def one_step(known: Labels, history: Any, history_drivers: Any, drivers: Any) -> tuple[Any, Any, Any]:
+    """A history, its drivers and the next row's drivers as arrays, with the axes that they came with."""
+    (series, past, *_), start, laid = unpack(known, "history", (history, history_drivers, None, None))
+    if holds_frames(drivers) and axes_of(drivers) > 1:
+        plan, axes = plans(drivers, known, start, 1)
+        drivers = plan if axes == 3 or len(plan) > 1 else plan[0]
+    return series[0] if laid and axes_of(history) < 3 else series, past, drivers
 
 
 def ahead(batch: Array, start: Labels, axes: int) -> Any:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from ngrc import _core
+from ngrc._analysis import Analysis
 from ngrc._arguments import choice, device_name, flag, integer, raises, real
 from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, holds_frames, with_axes
 from ngrc.errors import DivergenceError, NotFittedError
@@ -48,10 +49,10 @@ def _options(name: str, given: Any, convert: Callable[[str, Any], Any]) -> list[
 
 def _weights(weights: Any, series: Any) -> Any:
     """A weight for each row, laid out as the series is but without its channels."""
-    if isinstance(series, list) and isinstance(weights, list | tuple):
+    if isinstance(series, list) and isinstance(weights, list | tuple) and axes_of(weights) > 1:
         return [as_batch(one, "sample_weight")[0] for one in weights]
     array = as_numbers(weights, "sample_weight")
-    if array.ndim == 2 and not isinstance(series, list) and array.shape == series.shape[:2]:
+    if array.ndim == 2 and len(series) and array.shape == (len(series), series[0].shape[-2]):
         return array[:, :, None]
     array = as_batch(array, "sample_weight")[0]
     return np.broadcast_to(array, (len(series), *array.shape[1:])) if len(array) == 1 else array
@@ -90,7 +91,7 @@ def _shaped(batch: Array, start: dict[str, Any], axes: int) -> Any:
     return _frames().ahead(batch, start, axes) if "style" in start else with_axes(batch, axes)
 
 
-class NGRC:
+class NGRC(Analysis):
     """Next-generation reservoir computing, with its settings chosen from the data.
 
     Everything in and out is in the data's own units. A row that holds NaN is a gap. Wherever an array goes, so
@@ -320,6 +321,12 @@ class NGRC:
         from ngrc._frame_stream import FrameStream
 
         return FrameStream(live, axes, self._labels, start, self._lag())
+
+    def jacobian(self, history: Any, *, wrt: str = "taps", drivers: Any = None, history_drivers: Any = None) -> Array:
+        self._fitted()
+        if holds_frames(history, history_drivers, drivers):
+            history, history_drivers, drivers = _frames().one_step(self._labels, history, history_drivers, drivers)
+        return super().jacobian(history, wrt=wrt, drivers=drivers, history_drivers=history_drivers)
 
     def summary(self) -> str:
         """What was chosen, how far ahead it held in validation, and how that compares with a linear model."""

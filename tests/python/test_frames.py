@@ -134,6 +134,12 @@ def test_columns_are_matched_by_name(tmp_path):
         assert isinstance(model.forecast(2, history=X, history_drivers=U, drivers=U), np.ndarray)
 
 
+def test_a_jacobian_matches_by_name():
+    model, mixed = ngrc.NGRC(2, 1, 2, 1.0).fit(PAST, drivers=DRIVERS), FRAME.join(DRIVERS).iloc[:, ::-1]
+    expected = model.jacobian(X[:50], history_drivers=U[:50], drivers=U[50])
+    assert_array_equal(model.jacobian(mixed[:50], history_drivers=mixed, drivers=mixed), expected)
+
+
 def test_arrays_beside_a_frame_follow_its_rows():
     rows, weights = RANDOM.permutation(np.delete(np.arange(ROWS), 30)), RANDOM.uniform(1, 2, ROWS)
     bare = plain().fit(holed(X[:ROWS], [30]), drivers=U[:ROWS], sample_weight=weights)
