@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::Ngrc;
 use super::data::{Data, Excerpt, SERIES, Usable};
 use super::forecaster::{Candidate, Choice, Forecaster};
 use super::frame::{Frame, Warp, warped};
@@ -9,12 +10,12 @@ use super::identify::Estimate;
 use super::intervals::Calibration;
 use super::knowledge::{Knowledge, OfRows};
 use super::law::{Form, Law, Shape};
-use super::search::Search;
+use super::search::{NOISE_LIKE, Search};
 use super::tether::{runs_away, stabilise};
 use super::trial::{Ground, Trial, best, calmed};
 use super::validation::{Exam, Folds, MAX_HORIZON, is_recurrent};
-use super::{Ngrc, knob};
 use crate::error::{Error, Result, counted, require};
+use crate::features::NgReservoir;
 use crate::gpu::Device;
 use crate::ridge::{Ridge, Rows, Sums, Triangle};
 use crate::series::{Run, Runs};
@@ -40,21 +41,29 @@ const LEAST_HORIZON: usize = 16;
 /// Candidates that are refitted in turn while each proves unstable.
 const FINALISTS: usize = 5;
 
+/// What a finalist is charged if all its long rollouts escape. More gives up accuracy for stability.
+const ESCAPE: f64 = 10.0;
+
+/// The one-step error, in deviations, above which a warp is worth a search of its own.
+const ROUGH: f64 = 0.015;
+
 /// Refuses data with fewer than `least` windows.
-fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: &str) -> Result<()> {
-    let (windows, rows, channels) = (usable.after(reach).rows(), data.longest(), data.widths()[0]);
-    let remedy = match (usable.gaps, channels > rows) {
+fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: impl Fn() -> String) -> Result<()> {
+    let (rows, channels) = (data.longest(), data.widths()[0]);
+    let remedy = || match (usable.gaps, channels > rows) {
         (_, true) => "it looks transposed: time comes before channels".into(),
         (0, _) if data.weights.is_some() => "pass more rows, or give more of them weight".into(),
         (0, _) => "pass more rows".into(),
         (gaps, _) => format!("pass more rows, or fill some of its {}", counted(gaps, "gap")),
     };
     require!(
-        windows >= least,
-        "series has {} of {}, but {needer} needs at least {} rows without a gap; {remedy}",
+        usable.after(reach).rows() >= least,
+        "series has {} of {}, but {} needs at least {} rows without a gap; {}",
         counted(rows, "row"),
         counted(channels, "channel"),
-        reach + least
+        needer(),
+        reach + least,
+        remedy()
     );
     Ok(())
 }
@@ -83,10 +92,13 @@ impl Ngrc {
     ///
     /// See [`Ngrc`] for an example.
     pub fn fit<'a>(&self, data: impl Into<Data<'a>>) -> Result<Forecaster> {
-        let (settings, data) = (self.checked()?, data.into());
+        self.checked()?.fit_checked(&data.into())
+    }
+
+    fn fit_checked(&self, data: &Data) -> Result<Forecaster> {
         let widths = data.widths();
         data.check_shape([widths[0], widths[1], widths[2], widths[3].min(1)], SERIES)?;
-        if let Some(neighbors) = settings.neighbors {
+        if let Some(neighbors) = self.neighbors {
             require!(
                 data.y.is_none(),
                 "a model with neighbors forecasts its sites, and cannot infer y; leave one of them out"
@@ -98,31 +110,32 @@ impl Ngrc {
             );
         }
         let usable = data.usable(SERIES)?;
-        let fewest = |values: &Option<Vec<usize>>| values.as_ref().map_or(1, |values| values[0]);
         let most = |values: &Option<Vec<usize>>| values.iter().flatten().copied().max().unwrap_or(1);
-        let lag = Shape { k: most(&settings.k), s: most(&settings.s), p: 1 }.lag();
-        let (fixed, reach) = (settings.fixed(), lag.saturating_add(1));
-        let needer = if lag > 0 { format!("k={}, s={}", most(&settings.k), most(&settings.s)) } else { "a fit".into() };
-        crate::features::NgReservoir::builder(settings.local().map_or(widths[0], |local| local.span()) + widths[1])
-            .k(fewest(&settings.k))
-            .p(most(&settings.p))
-            .build()?;
+        let lag = Shape { k: most(&self.k), s: most(&self.s), p: 1 }.lag();
+        let (fixed, reach) = (self.fixed(), lag.saturating_add(1));
+        let needer = || if lag > 0 { format!("k={}, s={}", most(&self.k), most(&self.s)) } else { "a fit".into() };
+        if fixed.is_none() {
+            NgReservoir::builder(self.local().map_or(widths[0], |local| local.span()) + widths[1])
+                .k(most(&self.k))
+                .p(most(&self.p))
+                .build()?;
+        }
         check_rows(
-            &data,
+            data,
             &usable,
             reach.min(1 << 40),
             if fixed.is_some() { 2 } else { LEAST_WINDOWS.max(lag / 2) },
-            &needer,
+            needer,
         )?;
-        let frame = Arc::new(Frame::of(&data, &usable.after(0), &settings, Vec::new())?);
+        let frame = Arc::new(Frame::of(data, &usable.after(0), self, Vec::new())?);
         let Some((shape, alpha)) = fixed else {
-            return work::in_pool(|| settings.searched(&data, &usable, frame, lag));
+            return work::in_pool(|| self.searched(data, &usable, frame, lag));
         };
         let form = Form::new(frame, shape)?;
         Ridge::afford(form.features(), 0.0)?;
         let penalty = (0..form.features()).map(|column| if column == 0 { 0.0 } else { alpha }).collect();
-        let (law, knowledge, _) = regress(&form, false, penalty, &data, &usable.after(form.reach()), settings.device)?;
-        Ok(Forecaster::new(settings, law, knowledge, alpha, None, &data, &usable))
+        let (law, knowledge, _) = regress(&form, false, penalty, data, &usable.after(form.reach()), self.device)?;
+        Ok(Forecaster::new(self.clone(), law, knowledge, alpha, None, data, &usable))
     }
 
     /// Fits a model to each of `many` in parallel. One that fails gives its error, and the others go on.
@@ -138,7 +151,7 @@ impl Ngrc {
     /// ```
     pub fn fit_each(&self, many: &[Data]) -> Result<Vec<Result<Forecaster>>> {
         let (settings, stage) = (self.checked()?, work::Stage::begin("fitting series", many.len()));
-        let fit = |data: &Data| match settings.fit(data.clone()) {
+        let fit = |data: &Data| match settings.fit_checked(data) {
             Err(Error::Interrupted) => Err(Error::Interrupted),
             result => stage.advance(1).map(|()| result),
         };
@@ -180,8 +193,8 @@ impl Ngrc {
         search.survey(ground)?;
         // Steps long after every forecast has failed tell the candidates apart no better than chance.
         let lasts = search.trials.iter().map(|trial| trial.score.held).fold(0.0, f64::max);
-        let shorter = exam(((knob("HFAC", 2.0) * lasts) as usize).clamp(LEAST_HORIZON, MAX_HORIZON));
-        if 3 * shorter.horizon < 2 * first_exam.horizon {
+        let shorter = exam(((2.0 * lasts) as usize).clamp(LEAST_HORIZON, MAX_HORIZON));
+        if 3 * shorter.horizon < 2 * first_exam.horizon && !search.solved(ground) {
             ground.exam = &shorter;
             search.rescore(ground)?;
         }
@@ -189,7 +202,7 @@ impl Ngrc {
         // Only a series that is still badly predicted is worth warping.
         let rough = !frame.infers
             && frame.local.is_none()
-            && best(&search.trials).is_some_and(|best| best.score.first[0] > knob("ROUGH", 0.015));
+            && best(&search.trials).is_some_and(|best| best.score.first[0] > ROUGH);
         let mut warps = Vec::new();
         for bends in [Warp::Sqrt, Warp::Log]
             .into_iter()
@@ -218,18 +231,16 @@ impl Ngrc {
         };
         let leading = best(&search.trials).map_or(ground, ground_of);
         // A filter also helps where the model, and not a sensor, makes the noise.
-        if search.looks_noisy(knob("PEAKY", 1e9)) {
+        if search.looks_noisy(f64::INFINITY) {
             search.try_filters(leading)?;
         }
-        if !search.looks_noisy(2.0) || best(&search.trials).is_none_or(|best| best.laws[0].noise.is_none()) {
+        if !search.looks_noisy(NOISE_LIKE) || best(&search.trials).is_none_or(|best| best.laws[0].noise.is_none()) {
             search.deepen(leading)?;
         }
 
         let mut winner: Option<(f64, &Trial, Law, Knowledge, f64, f64)> = None;
         let mut ranked = search.ranked(ground);
-        for round in
-            0..if part.is_some() && all.rows() > 10 * SAMPLE { 1 } else { knob("FINAL", FINALISTS as f64) as usize }
-        {
+        for round in 0..if part.is_some() && all.rows() > 10 * SAMPLE { 1 } else { FINALISTS } {
             // After a model that could not be tethered, one that never escaped in validation is the better bet.
             let steady = ranked.iter().position(|trial| trial.score.escapes == 0.0).filter(|_| round >= 2);
             let Some(trial) = (!ranked.is_empty()).then(|| ranked.remove(steady.unwrap_or(0))) else { break };
@@ -249,7 +260,7 @@ impl Ngrc {
                 self,
                 3,
             )?;
-            let merit = trial.merit() + knob("ESCAPE", 6.0) * escapes;
+            let merit = trial.merit() + ESCAPE * escapes;
             if winner.as_ref().is_none_or(|winner| merit < winner.0) {
                 winner = Some((merit, trial, law, knowledge, alpha, escapes));
             }
