@@ -8,7 +8,7 @@ use super::frame::{Frame, Warp, warped};
 use super::identify::Estimate;
 use super::intervals::Calibration;
 use super::knowledge::{Knowledge, OfRows};
-use super::law::{Form, Law, Shape};
+use super::law::{Form, Law};
 use super::search::Search;
 use super::tether::stabilise;
 use super::trial::{Ground, Trial, best};
@@ -25,7 +25,7 @@ const SAMPLE: usize = 12_000;
 const STRETCHES: usize = 4;
 
 /// The most rows that a model is fitted to through its filter, which costs a thousand times plain regression.
-const FILTERED: usize = 24_000;
+pub(crate) const FILTERED: usize = 24_000;
 
 /// The fewest windows that a search can train and validate on.
 const LEAST_WINDOWS: usize = 9;
@@ -58,12 +58,21 @@ fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: 
 /// About `rows` of long data, in stretches spread over it. The last ends where the data does.
 fn sample(data: &Data, usable: &Usable, rows: usize, reach: usize) -> Option<Excerpt> {
     let runs = usable.after(reach);
-    let stretches = if data.series.len() > 1 { data.series.len().clamp(STRETCHES, 4 * STRETCHES) } else { STRETCHES };
-    let (length, spare) =
-        (rows / stretches, runs.rows().checked_sub(rows + 1).map(|_| runs.rows() - rows / stretches)?);
+    let picked = stretches(runs.rows(), data.series.len(), rows)?.into_iter().flat_map(|stretch| runs.within(stretch));
+    Some(Excerpt::of(data, data.widths(), joined(picked, reach).into_iter()))
+}
+
+/// Where `rows` of more `windows` are taken from.
+pub(crate) fn stretches(windows: usize, series: usize, rows: usize) -> Option<Vec<std::ops::Range<usize>>> {
+    let count = if series > 1 { series.clamp(STRETCHES, 4 * STRETCHES) } else { STRETCHES };
+    let (length, first) = (rows / count, |i| (windows - rows / count) * i / (count - 1));
+    (windows > rows).then(|| (0..count).map(|i| first(i)..first(i) + length).collect())
+}
+
+/// The rows behind some runs of windows, with near ones joined.
+pub(crate) fn joined(runs: impl Iterator<Item = Run>, reach: usize) -> Vec<Run> {
     let mut pieces: Vec<Run> = Vec::new();
-    for run in (0..stretches).map(|i| spare * i / (stretches - 1)).flat_map(|first| runs.within(first..first + length))
-    {
+    for run in runs {
         match pieces.last_mut() {
             Some(last) if last.series == run.series && run.rows.start <= last.rows.end + reach + MAX_LAG => {
                 last.rows.end = run.rows.end
@@ -71,7 +80,7 @@ fn sample(data: &Data, usable: &Usable, rows: usize, reach: usize) -> Option<Exc
             _ => pieces.push(Run { series: run.series, rows: run.rows.start - reach..run.rows.end }),
         }
     }
-    Some(Excerpt::of(data, data.widths(), pieces.into_iter()))
+    pieces
 }
 
 /// Whether the held-out rows keep to the range of those before them, and return to it often.
@@ -104,13 +113,18 @@ impl Ngrc {
     ///
     /// See [`Ngrc`] for an example.
     pub fn fit<'a>(&self, data: impl Into<Data<'a>>) -> Result<Forecaster> {
-        let (settings, data) = (self.checked()?, data.into());
+        self.fit_within(data.into(), None)
+    }
+
+    /// The same. If `data` is a sample, `frame` is that of the whole.
+    pub(crate) fn fit_within(&self, data: Data, frame: Option<Arc<Frame>>) -> Result<Forecaster> {
+        let settings = self.checked()?;
         let widths = data.widths();
         data.check_shape([widths[0], widths[1], widths[2], widths[3].min(1)], SERIES)?;
         let usable = data.usable(SERIES)?;
         let fewest = |values: &Option<Vec<usize>>| values.as_ref().map_or(1, |values| values[0]);
         let most = |values: &Option<Vec<usize>>| values.iter().flatten().copied().max().unwrap_or(1);
-        let lag = Shape { k: most(&settings.k), s: most(&settings.s), p: 1 }.lag();
+        let lag = settings.lag();
         let (fixed, reach) = (settings.fixed(), lag.saturating_add(1));
         let needer = if lag > 0 { format!("k={}, s={}", most(&settings.k), most(&settings.s)) } else { "a fit".into() };
         crate::features::NgReservoir::builder(widths[0] + widths[1])
@@ -124,7 +138,8 @@ impl Ngrc {
             if fixed.is_some() { 2 } else { LEAST_WINDOWS.max(lag / 2) },
             &needer,
         )?;
-        let frame = Arc::new(Frame::of(&data, &usable.after(0), settings.driver_lag, Vec::new())?);
+        let own = || Frame::of(&data, &usable.after(0), settings.driver_lag, Vec::new()).map(Arc::new);
+        let frame = frame.map_or_else(own, Ok)?;
         let Some((shape, alpha)) = fixed else {
             return work::in_pool(|| settings.searched(&data, &usable, frame, lag));
         };
@@ -292,7 +307,10 @@ fn refit(trial: &Trial, ground: Ground, all: &Data, usable: &Usable) -> Result<(
     } else {
         regress(&law.form, law.fenced, trial.penalty.clone(), all, &usable.after(reach))?
     };
-    let (law, knowledge, escapes) =
-        if law.fenced { stabilise(ground, law, knowledge, residual)? } else { (law, knowledge, 0.0) };
+    let (law, knowledge, escapes) = if law.fenced {
+        stabilise(ground.data, ground.usable, law, knowledge, residual)?
+    } else {
+        (law, knowledge, 0.0)
+    };
     Ok((law, knowledge, trial.alpha, escapes))
 }

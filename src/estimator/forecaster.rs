@@ -19,7 +19,7 @@ use crate::error::{Error, Result, require};
 use crate::series::{Batch, Run};
 
 /// The last rows that a model with fixed settings keeps, so that it need not calibrate intervals until asked.
-const KEPT_ROWS: usize = 4096;
+pub(crate) const KEPT_ROWS: usize = 4096;
 
 const CHUNK: Names = ["chunk", "drivers", "y", "sample_weight"];
 

@@ -17,6 +17,8 @@ mod tether;
 mod trial;
 
 mod assess;
+#[cfg(feature = "python")]
+pub(crate) mod distributed;
 mod fit;
 mod forecaster;
 mod live;

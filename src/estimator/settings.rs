@@ -85,6 +85,12 @@ impl Ngrc {
         Ok(settings)
     }
 
+    /// The longest lag that the given `k` and `s` ask for.
+    pub(crate) fn lag(&self) -> usize {
+        let [k, s] = [&self.k, &self.s].map(|values| values.iter().flatten().copied().max().unwrap_or(1));
+        Shape { k, s, p: 1 }.lag()
+    }
+
     /// The shape and `alpha`, if nothing is left to choose.
     pub(crate) fn fixed(&self) -> Option<(Shape, f64)> {
         match (self.k.as_deref()?, self.s.as_deref()?, self.p.as_deref()?, self.alpha.as_deref()?) {

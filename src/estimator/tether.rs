@@ -6,12 +6,11 @@
 
 use ndarray::{Array2, ArrayView2, Axis, concatenate, s};
 
-use super::data::{Data, Excerpt};
+use super::data::{Data, Excerpt, Usable};
 use super::knob;
 use super::knowledge::Knowledge;
 use super::law::Law;
 use super::roll::Start;
-use super::trial::Ground;
 use super::validation::spread_over;
 use crate::error::Result;
 use crate::kernels::vectorized;
@@ -83,13 +82,14 @@ impl Anchors {
 
 /// Tethers a fenced law whose training error is `residual`. Gives the share of rollouts that still escape.
 pub(crate) fn stabilise(
-    ground: Ground,
+    data: &Data,
+    usable: &Usable,
     mut law: Law,
     mut knowledge: Knowledge,
     residual: f64,
 ) -> Result<(Law, Knowledge, f64)> {
-    let (data, frame, reach) = (ground.data, law.form.frame.clone(), law.form.reach());
-    let (runs, fence, channels) = (ground.usable.after(reach), frame.fence(), frame.channels);
+    let (frame, reach) = (law.form.frame.clone(), law.form.reach());
+    let (runs, fence, channels) = (usable.after(reach), frame.fence(), frame.channels);
     // Drivers are known only as far as the data goes.
     let steps = if frame.drivers > 0 { STEPS.min(data.longest()) } else { STEPS };
     let launch = law.launch(data, &spread_over(&runs, knob("ROLLOUTS", ROLLOUTS as f64) as usize), steps)?;

@@ -15,9 +15,9 @@ use crate::graph::OnDivergence;
 use crate::series::Batch;
 
 /// The series, the drivers, `y` and the weights.
-type Inputs<'py> = (Input<'py>, Option<Input<'py>>, Option<Input<'py>>, Option<Input<'py>>);
+pub type Inputs<'py> = (Input<'py>, Option<Input<'py>>, Option<Input<'py>>, Option<Input<'py>>);
 
-fn data<'a>((series, drivers, y, weights): &'a Inputs) -> Data<'a> {
+pub fn data<'a>((series, drivers, y, weights): &'a Inputs) -> Data<'a> {
     let [drivers, y, weights] = [drivers, y, weights].map(|part| part.as_ref().map(Input::batch));
     Data { series: series.batch(), drivers, y, weights }
 }

@@ -1,6 +1,7 @@
 //! The private native module under the Python package. It only converts, and calls the crate.
 
 mod arrays;
+mod distributed;
 mod estimator;
 mod layer;
 mod live;
@@ -54,6 +55,9 @@ mod _core {
         live::PyLive, load, model::PyModel, runtime::devices, runtime::get_num_threads, runtime::set_num_threads,
         systems::sample,
     };
+
+    #[pymodule_export]
+    use super::distributed::{fit_on, merge, run_pass};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -12,6 +12,7 @@ use crate::work::Stage;
 /// With `r = y - Xw`: for each output, `Xᵀr` and then `rᵀr`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Gradient {
+    #[serde(with = "crate::tensor::flat")]
     pub sums: Vec<f64>,
     /// The total weight of the samples.
     pub weight: f64,
