@@ -11,6 +11,7 @@ import numpy as np
 from ngrc import _core
 from ngrc._arguments import choice, device_name, flag, integer, raises, real
 from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, with_axes
+from ngrc._sklearn_protocol import SklearnProtocol
 from ngrc.errors import DivergenceError, NotFittedError
 from ngrc.model import Text
 from ngrc.stream import Stream
@@ -68,7 +69,7 @@ def _data(series: Any, name: str, drivers: Any = None, y: Any = None, weights: A
     )
 
 
-class NGRC:
+class NGRC(SklearnProtocol):
     """Next-generation reservoir computing, with its settings chosen from the data.
 
     Everything in and out is in the data's own units. A row that holds NaN is a gap.

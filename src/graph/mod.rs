@@ -25,7 +25,6 @@ pub use model::{Graph, Model, Symbol};
 pub(crate) use model::{Node, Wiring};
 pub use readout::Readout;
 pub(crate) use regression::{Corpus, Regression};
-pub(crate) use rollout::Reach;
 pub use rollout::{OnDivergence, Rollout};
 pub use run::State;
 pub(crate) use samples::Track;
@@ -38,10 +37,5 @@ pub(crate) use {
     compile::Lanes,
     program::{Function, Load, Op, Program, Ring, Terms},
     rollout::is_within,
-};
-#[cfg(all(test, feature = "gpu"))]
-pub(crate) use {
-    regression::{Corpus, Regression},
-    samples::Track,
 };
 pub(crate) use {rollout::Reach, samples::Sampler};
