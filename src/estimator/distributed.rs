@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use super::data::Excerpt;
 use super::data::{Data, SERIES};
-use super::fit::{FILTERED, joined, stretches};
-use super::forecaster::{Choice, Forecaster, KEPT_ROWS};
+use super::fit::{FILTERED, SAMPLE_VALUES, joined, stretches};
+use super::forecaster::{Choice, Forecaster, KEPT_ROWS, KEPT_VALUES};
 use super::frame::{Bend, Frame, warped};
 use super::knowledge::{Knowledge, OfRows};
 use super::law::{Form, Law};
@@ -20,11 +20,15 @@ use super::roll::{SPIN_UP, Start};
 use super::settings::Ngrc;
 use super::tether::stabilise;
 use crate::error::{Error, Result, counted, require};
+use crate::gpu::Device;
 use crate::ridge::{Design, Factor, Gradient, Merge, Moments, Ridge, Rows};
 use crate::series::{Run, Runs};
 
 /// The most rows that are fetched to bridge a gap at the end of a series.
 const LONGEST_BRIDGE: usize = 1 << 20;
+
+/// The fewest rows that are fetched for a search, however wide they are.
+const LEAST_SAMPLE: usize = 800;
 
 /// Where the data lies.
 pub(crate) trait Cluster: Sync {
@@ -41,9 +45,16 @@ pub(crate) trait Cluster: Sync {
 /// What a worker is asked to do with a piece.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Pass {
-    Survey { reach: usize, driver_lag: usize, bends: Vec<Option<Bend>> },
-    Windows { reach: usize },
-    Moments(Form),
+    Survey {
+        reach: usize,
+        settings: Ngrc,
+        bends: Vec<Option<Bend>>,
+    },
+    Windows {
+        reach: usize,
+    },
+    /// With the name of the device that sums them.
+    Moments(Form, String),
     Gradient(Law),
     Factor(Form),
 }
@@ -80,22 +91,27 @@ pub(crate) struct Piece<'a> {
 
 impl Pass {
     pub fn run(&self, Piece { data, origin, seam }: &Piece) -> Result<Outcome> {
-        let widths = data.widths();
-        data.check_shape([widths[0], widths[1], widths[2], widths[3].min(1)], SERIES)?;
+        match self {
+            Self::Survey { settings, .. } => settings.check_columns(data)?,
+            _ => data.check_shape(data.widths(), SERIES)?,
+        }
         let usable = data.usable(SERIES)?;
-        let regress = |form: &Form, pass: &dyn Fn(&dyn Rows) -> Result<Outcome>| {
-            data.check_shape([form.frame.channels, form.frame.drivers, form.frame.widths(true)[2], widths[3]], SERIES)?;
+        let regress = |form: &Form, device, pass: &dyn Fn(&dyn Rows) -> Result<Outcome>| {
+            if data.widths()[..3] != form.frame.widths(true)[..3] {
+                return Err(changed());
+            }
             let (runs, copy) = (usable.after(form.reach()), warped(data, &form.frame.bends));
+            let data = copy.as_ref().map_or_else(|| data.clone(), Excerpt::data);
             match runs.rows() {
                 0 => Ok(Outcome::Nothing),
-                _ => form.regress(&copy.as_ref().map_or_else(|| data.clone(), Excerpt::data), &runs, |rows| pass(rows)),
+                _ => form.regress_on(&data, &runs, form.frame.channels, device, |rows| pass(rows)),
             }
         };
         match self {
-            Self::Survey { reach, driver_lag, bends } => {
+            Self::Survey { reach, settings, bends } => {
                 let (rows, copy) = (usable.after(0), warped(data, bends));
                 let data = copy.as_ref().map_or_else(|| data.clone(), Excerpt::data);
-                let frame = (!seam && rows.rows() > 0).then(|| Frame::of(&data, &rows, *driver_lag, bends.clone()));
+                let frame = (!seam && rows.rows() > 0).then(|| Frame::of(&data, &rows, settings, bends.clone()));
                 let (gaps, windows) = (if *seam { 0 } else { usable.gaps }, vec![usable.after(*reach).rows()]);
                 Ok(Outcome::Survey(Box::new(Survey { frame: frame.transpose()?, gaps, windows })))
             }
@@ -103,11 +119,11 @@ impl Pass {
                 let placed = |run: &Run| (origin.0 + run.series, origin.1 + run.rows.start..origin.1 + run.rows.end);
                 Ok(Outcome::Windows(usable.after(*reach).iter().map(placed).collect()))
             }
-            Self::Moments(form) => regress(form, &|rows| rows.moments().map(Outcome::Moments)),
+            Self::Moments(form, device) => regress(form, device.parse()?, &|rows| rows.moments().map(Outcome::Moments)),
             Self::Gradient(law) => {
-                regress(&law.form, &|rows| rows.gradient(law.matrix().as_ref()).map(Outcome::Gradient))
+                regress(&law.form, Device::Cpu, &|rows| rows.gradient(law.matrix().as_ref()).map(Outcome::Gradient))
             }
-            Self::Factor(form) => regress(form, &|rows| rows.factor().map(Outcome::Factor)),
+            Self::Factor(form) => regress(form, Device::Cpu, &|rows| rows.factor().map(Outcome::Factor)),
         }
     }
 }
@@ -163,6 +179,7 @@ struct Remote<'a> {
     cluster: &'a dyn Cluster,
     form: &'a Form,
     design: &'a Design,
+    device: Device,
     windows: usize,
 }
 
@@ -182,7 +199,7 @@ impl Rows for Remote<'_> {
     }
 
     fn moments(&self) -> Result<Moments> {
-        Ok(expect!(Moments, self.run(Pass::Moments(self.form.clone()))?))
+        Ok(expect!(Moments, self.run(Pass::Moments(self.form.clone(), self.device.to_string()))?))
     }
 
     fn gradient(&self, weights: MatRef<f64>) -> Result<Gradient> {
@@ -195,7 +212,9 @@ impl Rows for Remote<'_> {
 }
 
 /// A survey that found enough to fit.
-struct Census {
+struct Census<'a> {
+    cluster: &'a dyn Cluster,
+    settings: &'a Ngrc,
     frame: Arc<Frame>,
     reach: usize,
     gaps: usize,
@@ -203,8 +222,8 @@ struct Census {
     before: Vec<usize>,
 }
 
-impl Census {
-    fn of(cluster: &dyn Cluster, reach: usize, driver_lag: usize, bends: Vec<Option<Bend>>) -> Result<Self> {
+impl<'a> Census<'a> {
+    fn of(cluster: &'a dyn Cluster, settings: &'a Ngrc, reach: usize, bends: Vec<Option<Bend>>) -> Result<Self> {
         let longest = cluster.lengths().iter().copied().max().unwrap_or(0);
         let too_few = || {
             Error::Invalid(format!(
@@ -216,11 +235,12 @@ impl Census {
         if longest <= reach {
             return Err(too_few());
         }
-        let survey = expect!(Survey, cluster.run(&Pass::Survey { reach, driver_lag, bends }, reach, None)?);
+        let survey =
+            expect!(Survey, cluster.run(&Pass::Survey { reach, settings: settings.clone(), bends }, reach, None)?);
         let mut before = vec![0];
         survey.windows.iter().enumerate().for_each(|(piece, windows)| before.push(before[piece] + windows));
         let frame = survey.frame.filter(|_| before[before.len() - 1] >= 2).ok_or_else(too_few)?;
-        Ok(Self { frame: Arc::new(frame), reach, gaps: survey.gaps, before })
+        Ok(Self { cluster, settings, frame: Arc::new(frame), reach, gaps: survey.gaps, before })
     }
 
     fn windows(&self) -> usize {
@@ -228,16 +248,16 @@ impl Census {
     }
 
     /// This one, unless it was taken for other windows or in other units than `form` has.
-    fn for_form(self, cluster: &dyn Cluster, form: &Form) -> Result<Self> {
+    fn for_form(self, form: &Form) -> Result<Self> {
         match form.reach() == self.reach && form.frame.bends.is_empty() {
             true => Ok(self),
-            false => Self::of(cluster, form.reach(), form.frame.driver_lag, form.frame.bends.clone()),
+            false => Self::of(self.cluster, self.settings, form.reach(), form.frame.bends.clone()),
         }
     }
 
     /// About `rows` of the data, taken as a fit on one machine takes them. Only the pieces that hold them are read.
-    fn sample(&self, cluster: &dyn Cluster, rows: usize) -> Result<Excerpt> {
-        let (all, mut picked) = (0..self.windows(), Vec::new());
+    fn sample(&self, rows: usize) -> Result<Excerpt> {
+        let (cluster, all, mut picked) = (self.cluster, 0..self.windows(), Vec::new());
         for stretch in stretches(all.end, cluster.lengths().len(), rows).unwrap_or_else(|| vec![all]) {
             let first = self.before.partition_point(|&before| before <= stretch.start) - 1;
             let pieces = first..self.before.partition_point(|&before| before < stretch.end);
@@ -252,7 +272,6 @@ impl Census {
     /// The ridge solution over the whole cluster, what it learned, and its training error.
     fn regress(
         &self,
-        cluster: &dyn Cluster,
         form: &Form,
         fenced: bool,
         penalty: impl FnOnce(&Design) -> Vec<f64>,
@@ -260,7 +279,8 @@ impl Census {
         let mut no_rows = Excerpt::new(form.frame.widths(true));
         form.regress(&no_rows.begin().data(), &Runs::default(), |local| {
             let (design, penalty) = (local.design(), penalty(local.design()));
-            let remote = Remote { cluster, form, design, windows: self.windows() };
+            let remote =
+                Remote { cluster: self.cluster, form, design, device: self.settings.device, windows: self.windows() };
             let solution = Ridge::default().solve_with(&remote, &penalty)?;
             let law = form.law(solution.weights.as_ref(), fenced, None);
             Ok((law, Knowledge { penalty, of_rows: OfRows::Sums(solution.sums) }, solution.report.rmse))
@@ -271,7 +291,8 @@ impl Census {
 /// The end of each series, from before its last complete window.
 fn tails(cluster: &dyn Cluster, law: &Law) -> Result<Excerpt> {
     let lengths = cluster.lengths();
-    let least = (KEPT_ROWS / lengths.len()).max(law.form.reach() + if law.noise.is_some() { SPIN_UP } else { 0 }) + 1;
+    let kept = KEPT_ROWS.min(KEPT_VALUES / law.frame().width());
+    let least = (kept / lengths.len()).max(law.form.reach() + if law.noise.is_some() { SPIN_UP } else { 0 }) + 1;
     let tail = |series: usize, rows| Run { series, rows: lengths[series].saturating_sub(rows)..lengths[series] };
     let mut runs: Vec<Run> = (0..lengths.len()).map(|series| tail(series, least)).collect();
     loop {
@@ -293,29 +314,30 @@ impl Ngrc {
     pub(crate) fn fit_on(&self, cluster: &dyn Cluster) -> Result<Forecaster> {
         let (settings, lengths) = (self.checked()?, cluster.lengths());
         require!(!lengths.is_empty(), "series holds no series; pass at least one");
-        let (rows, sampled) = (lengths.iter().sum::<usize>(), FILTERED.max(settings.lag().saturating_mul(8)));
-        if settings.fixed().is_none() && rows <= FILTERED {
+        let census = Census::of(cluster, &settings, settings.lag().saturating_add(1), Vec::new())?;
+        let sampled = FILTERED.min(2 * SAMPLE_VALUES / census.frame.width()).max(LEAST_SAMPLE).max(8 * census.reach);
+        let rows: usize = lengths.iter().sum();
+        if settings.fixed().is_none() && rows <= sampled {
             let all: Vec<Run> = lengths.iter().enumerate().map(|(series, &end)| Run { series, rows: 0..end }).collect();
             return settings.fit(cluster.fetch(&all)?.data());
         }
-        let census = Census::of(cluster, settings.lag().saturating_add(1), settings.driver_lag, Vec::new())?;
         let (census, law, knowledge, alpha, choice) = if let Some((shape, alpha)) = settings.fixed() {
             let form = Form::new(census.frame.clone(), shape)?;
             Ridge::afford(form.features(), 0.0)?;
-            let (census, ridge) = (census.for_form(cluster, &form)?, Ridge { alpha, ..Ridge::default() });
-            let (law, knowledge, _) = census.regress(cluster, &form, false, |design| ridge.penalty(design))?;
+            let (census, ridge) = (census.for_form(&form)?, Ridge { alpha, ..Ridge::default() });
+            let (law, knowledge, _) = census.regress(&form, false, |design| ridge.penalty(design))?;
             (census, law, knowledge, alpha, None)
         } else {
-            let sample = census.sample(cluster, sampled)?;
+            let sample = census.sample(sampled)?;
             let found = Arc::unwrap_or_clone(settings.fit_within(sample.data(), Some(census.frame.clone()))?.fitted);
-            let census = census.for_form(cluster, &found.law.form)?;
-            let (law, knowledge, escapes) = refit(cluster, &census, &sample, found.law, found.knowledge)?;
+            let census = census.for_form(&found.law.form)?;
+            let (law, knowledge, escapes) = refit(&census, &sample, found.law, found.knowledge)?;
             let updated = |choice: Choice| Choice { escapes: escapes.unwrap_or(choice.escapes), ..choice };
             (census, law, knowledge, found.alpha, found.choice.map(Arc::unwrap_or_clone).map(updated))
         };
         let tails = tails(cluster, &law)?;
         let (data, usable) = (tails.data(), tails.data().usable(SERIES)?);
-        let mut model = Forecaster::new(settings, law, knowledge, alpha, choice, &data, &usable);
+        let mut model = Forecaster::new(settings.clone(), law, knowledge, alpha, choice, &data, &usable);
         let fitted = Arc::make_mut(&mut model.fitted);
         (fitted.rows, fitted.windows, fitted.gaps) = (rows, census.windows(), census.gaps);
         Ok(model)
@@ -323,20 +345,14 @@ impl Ngrc {
 }
 
 /// Fits the sample's winner on all the data. If it is tethered anew, gives the share of long rollouts that escape.
-fn refit(
-    cluster: &dyn Cluster,
-    census: &Census,
-    sample: &Excerpt,
-    law: Law,
-    knowledge: Knowledge,
-) -> Result<(Law, Knowledge, Option<f64>)> {
+fn refit(census: &Census, sample: &Excerpt, law: Law, knowledge: Knowledge) -> Result<(Law, Knowledge, Option<f64>)> {
     // A warped frame is the sample's. Its scaling stays, since the penalty and the intervals belong to it.
     let form = Form { frame: Arc::new(law.frame().extended(&census.frame, 0.0, false)?), ..law.form.clone() };
     if law.noise.is_some() {
         // The sample has as many rows as any fit through a filter takes.
         return Ok((form.law(law.matrix().as_ref(), law.fenced, law.noise), knowledge, None));
     }
-    let (law, knowledge, residual) = census.regress(cluster, &form, law.fenced, |_| knowledge.penalty)?;
+    let (law, knowledge, residual) = census.regress(&form, law.fenced, |_| knowledge.penalty)?;
     if !law.fenced {
         return Ok((law, knowledge, None));
     }

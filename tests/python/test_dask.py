@@ -105,6 +105,14 @@ def test_a_bag_of_uneven_series_with_an_empty_partition():
     assert_same(ours, NGRC(**FIXED).fit(series, drivers=drivers), drivers=DRIVERS[:3])
 
 
+@pytest.mark.parametrize("periodic", [True, False])
+def test_a_local_model(periodic):
+    model, sites = partial(NGRC, 2, 1, 2, 1e-2, neighbors=1, periodic=periodic), np.hstack([GAPPY, DRIVERS])
+    assert_same(ngrc.dask.fit(model(), split(sites)), model().fit(sites))
+    with pytest.raises(ValueError, match="spans more sites"):
+        ngrc.dask.fit(model(neighbors=9), split(sites))
+
+
 def test_partitions_of_unknown_length():
     lazy = split(NOISY, 400)
     assert_same(ngrc.dask.fit(NGRC(**FIXED), lazy[lazy[:, 0] > 0]), NGRC(**FIXED).fit(NOISY[NOISY[:, 0] > 0]))

@@ -15,7 +15,7 @@ from ngrc.sktime import NGRCForecaster
 # sktime and pandas warn each other of their own future versions.
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
-FIXED = {"k": 2, "s": 1, "p": 2, "alpha": 1e-3}
+FIXED = {"k": 2, "s": 1, "p": 1, "alpha": 1e-3}
 INDEXES = {
     "integers": pd.RangeIndex(5, 305),
     "months": pd.period_range("1990-01", periods=300, freq="M"),
