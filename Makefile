@@ -6,11 +6,12 @@ TORCH_INDEX ?=
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+LINUX := $(filter Linux,$(shell uname))
 PYTEST := $(BIN)/python -m pytest
 # Folders are listed too, so that removing a file rebuilds the wheel.
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src python -name __pycache__ -prune -o -print)
 
-.PHONY: demo test lint test-rust test-python wheel clean
+.PHONY: demo test lint test-rust test-python wheel crate clean
 .NOTPARALLEL:
 
 demo: $(VENV)/ngrc.stamp
@@ -40,9 +41,16 @@ test-python: $(VENV)/ngrc.stamp $(VENV)/checks.stamp
 	NGRC_SIMD=avx2 $(PYTEST) --quiet -m kernels
 	NGRC_SIMD=scalar $(PYTEST) --quiet -m kernels
 
+# The wheel is built from the sdist, which proves that whole. On Linux, zig links it against an old glibc.
 wheel: $(VENV)/maturin.stamp
-	$(BIN)/maturin build --locked --release --interpreter $(BIN)/python --out dist
-	$(BIN)/maturin sdist --out dist
+	rm -rf dist
+	$(PIP) install --upgrade 'maturin<2' $(if $(LINUX),ziglang auditwheel)
+	PATH="$(abspath $(BIN)):$$PATH" maturin build --sdist --locked --release --out dist \
+		$(if $(LINUX),--zig --compatibility manylinux2014)
+	$(if $(LINUX),$(BIN)/auditwheel show dist/*.whl | tr '\n' ' ' | grep 'platform tag: *"manylinux_2_17')
+
+crate:
+	cargo package --locked
 
 clean:
 	rm -rf $(VENV) dist target
@@ -64,5 +72,6 @@ $(VENV)/ngrc.stamp: $(VENV)/maturin.stamp $(SOURCES)
 $(VENV)/checks.stamp: $(VENV)/maturin.stamp Makefile
 	$(PIP) install 'numpy>=1.26' 'pytest>=8' 'ruff~=0.17.8' 'mypy~=2.5.0'
 	$(PIP) install narwhals tqdm 'pandas>=2.2' polars duckdb webencodings matplotlib statsmodels
+	$(PIP) install scikit-learn sktime 'dask[array,dataframe,distributed]'
 	$(PIP) install $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) 'torch>=2.2'
 	touch $@

@@ -42,7 +42,7 @@ jobs:
         if: runner.os == 'Linux'
         run: |
           python -m pip install auditwheel
-          python -m auditwheel show dist/*.whl | grep manylinux_2_17
+          python -m auditwheel show dist/*.whl | tr '\n' ' ' | grep 'platform tag: *"manylinux_2_17'
       - name: Try the wheel
         run: |
           python -m pip install dist/*.whl pytest

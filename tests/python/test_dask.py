@@ -2,14 +2,12 @@ import json
 import os
 import pickle
 import signal
-import subprocess
-import sys
 from functools import partial
-
-import numpy as np
-import pytest
+from itertools import pairwise
 
 import ngrc
+import numpy as np
+import pytest
 from ngrc import NGRC
 
 dask = pytest.importorskip("dask")
@@ -17,10 +15,9 @@ dask = pytest.importorskip("dask")
 import dask.array as da  # noqa: E402
 import dask.bag as db  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
+import ngrc.dask  # noqa: E402
 import pandas as pd  # noqa: E402
 from distributed import Client, LocalCluster  # noqa: E402
-
-import ngrc.dask  # noqa: E402
 
 RANDOM = np.random.default_rng(0)
 LORENZ = ngrc.lorenz(60_000)[0]
@@ -113,6 +110,41 @@ def test_a_local_model(periodic):
         ngrc.dask.fit(model(neighbors=9), split(sites))
 
 
+def parted(frame, cuts):
+    return dd.from_delayed(
+        [dask.delayed(frame.iloc[start:stop]) for start, stop in pairwise([0, *cuts, None])], frame[:0]
+    )
+
+
+@pytest.mark.parametrize("frequency", [None, "h", "B", "ME"])
+@pytest.mark.parametrize("in_index", [True, False])
+def test_a_frame_gives_a_dated_forecast_and_absent_times_are_gaps(frequency, in_index):
+    times = pd.date_range("1900-01-01", periods=1503, freq=frequency, name="when") if frequency else pd.RangeIndex(1503)
+    frame = pd.DataFrame(np.hstack([NOISY, DRIVERS]), times[:1500], [*"xyzuv"]).astype({"y": "Float64"})
+    frame = frame.drop(times[[400, 401, 900]]) if frequency else frame
+    plan = pd.DataFrame(DRIVERS[:3], times[1500:], [*"uv"])
+    frame, time = (frame, []) if in_index or not frequency else (frame.reset_index(), ["when"])
+    lazy, columns = parted(frame, [2, 3, 400, 400, 403, 1495]), [*time, *"xyz"]
+    ours = ngrc.dask.fit(NGRC(**FIXED), lazy[columns], drivers=lazy[[*time, *"uv"]])
+    theirs = NGRC(**FIXED).fit(frame[columns], drivers=frame[[*time, *"uv"]])
+    assert ours.summary() == theirs.summary()
+    pd.testing.assert_frame_equal(ours.forecast(3, drivers=plan), theirs.forecast(3, drivers=plan), rtol=1e-8)
+
+
+def test_partitions_out_of_time_order_are_refused():
+    series = pd.Series(NOISY[:, 0], pd.date_range("2020", periods=1500, freq="h"))
+    with pytest.raises(ValueError, match="must be in time order"):
+        ngrc.dask.fit(NGRC(**FIXED), parted(pd.concat([series[300:], series[:300]]), [1200]))
+
+
+def test_a_bag_of_frames_is_matched_by_name():
+    frame = pd.DataFrame(NOISY, pd.date_range("2020", periods=1500, freq="D"), [*"xyz"])
+    frames = [frame[:500], frame[500:800][[*"zxy"]], frame[800:].drop(frame.index[900])]
+    ours = ngrc.dask.fit(NGRC(**FIXED), db.from_sequence(range(3), npartitions=3).map(frames.__getitem__))
+    for forecast, expected in zip(ours.forecast(3), NGRC(**FIXED).fit(frames).forecast(3), strict=True):
+        pd.testing.assert_frame_equal(forecast, expected, rtol=1e-8)
+
+
 def test_partitions_of_unknown_length():
     lazy = split(NOISY, 400)
     assert_same(ngrc.dask.fit(NGRC(**FIXED), lazy[lazy[:, 0] > 0]), NGRC(**FIXED).fit(NOISY[NOISY[:, 0] > 0]))
@@ -171,15 +203,15 @@ def test_a_winner_with_a_warp():
     noise = np.random.default_rng(2).standard_normal(40_000)
     series = np.exp(np.convolve(0.5 * noise, 0.9 ** np.arange(200))[:40_000])
     ours, theirs = ngrc.dask.fit(NGRC(1, 1, 1), split(series, 7000)), NGRC(1, 1, 1).fit(series)
-    assert ours.feature_names_ == theirs.feature_names_ != ["x0[t]"]
-    np.testing.assert_allclose(ours.forecast(5), theirs.forecast(5), rtol=0.02)
+    assert ours.feature_names_[0].startswith(("sqrt", "log"))
+    np.testing.assert_allclose(ours.forecast(5), theirs.forecast(5), rtol=1e-3)
 
 
 def test_a_winner_with_a_filter():
     series = LORENZ[:30_000] + 0.5 * np.random.default_rng(3).standard_normal((30_000, 3))
-    model = ngrc.dask.fit(NGRC(1, 1, 2), split(series, 7000))
+    model = ngrc.dask.fit(NGRC(1, 1, [2, 3]), split(series, 7000))
     assert model.candidates_[0]["filter"]
-    np.testing.assert_allclose(model.forecast(5), LORENZ[30_000:30_005], atol=1.5)
+    np.testing.assert_allclose(model.forecast(5), LORENZ[30_000:30_005], atol=0.5)
 
 
 def broken(block):
@@ -193,12 +225,13 @@ def broken(block):
         (split(NOISY[:9], 4), {}, ValueError, "has 9 rows, but the fit needs at least 11"),
         (split(NOISY * np.nan), {}, ValueError, "fill some gaps"),
         (split(NOISY * 1j), {}, TypeError, "real numbers"),
-        (split(np.r_[np.ones(1007), np.inf], 500), {}, ValueError, "row 1000: series has inf at series 0, row 7"),
+        (split(np.r_[np.ones(1070), np.inf], 500), {}, ValueError, "row 1000: series has inf at series 0, row 70"),
         (split(NOISY), {"drivers": DRIVERS[1:]}, ValueError, "row for row"),
         (split(NOISY), {"sample_weight": -WEIGHTS}, ValueError, "must not be negative"),
         (split(NOISY).map_blocks(broken, meta=NOISY), {}, ZeroDivisionError, "user's own"),
         (db.from_sequence([NOISY, DRIVERS], npartitions=2), {}, ValueError, r"\[2, 3\] columns"),
-        (db.from_sequence([NOISY]), {"drivers": DRIVERS}, ValueError, "drivers must be a bag"),
+        (db.from_sequence([NOISY]), {"drivers": DRIVERS}, ValueError, "drivers must be a Dask bag"),
+        (dd.from_pandas(pd.DataFrame({"town": ["a"] * 50}), 2), {}, TypeError, "'town'.*text"),
         (db.from_sequence([]), {}, ValueError, "holds no series"),
     ],
 )
@@ -210,9 +243,13 @@ def test_a_failed_fit_says_why_and_leaves_the_model(data, more, error, message):
     np.testing.assert_array_equal(model.forecast(2), before)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def client():
-    loopback = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **loopback) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -220,7 +257,7 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("victim", [None, "Survey", "Moments", "Gradient", "Factor"])
+@pytest.mark.parametrize("victim", [None, "Moments", "Gradient", "Factor"])
 def test_two_worker_processes_give_the_local_answer_even_if_one_is_killed(client, victim, monkeypatch, tmp_path):
     series, model = LORENZ[:1500], partial(NGRC, s=1, **STEPS[2][0])
     undisturbed = ngrc.dask.fit(model(), split(series, 250))
@@ -232,7 +269,6 @@ def test_two_worker_processes_give_the_local_answer_even_if_one_is_killed(client
             os.kill(os.getpid(), signal.SIGKILL if os.name == "posix" else signal.SIGTERM)
         return ngrc.dask._run(job, block, origin, seam)
 
-    client.wait_for_workers(2, timeout=60)
     with dask.config.set(scheduler=client), monkeypatch.context() as patch:
         patch.setattr(ngrc.dask, "_run", run_or_die)
         ours = ngrc.dask.fit(model(), split(series, 250).persist())

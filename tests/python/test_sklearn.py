@@ -1,22 +1,20 @@
 import subprocess
 import sys
 
+import ngrc
 import numpy as np
 import pytest
-
-import ngrc
 
 sklearn = pytest.importorskip("sklearn")
 
 import pandas as pd  # noqa: E402
+from ngrc.sklearn import NGFeatures  # noqa: E402
 from sklearn.linear_model import Ridge  # noqa: E402
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler  # noqa: E402
 from sklearn.utils import estimator_checks  # noqa: E402
 from sklearn.utils.validation import check_is_fitted  # noqa: E402
-
-from ngrc.sklearn import NGFeatures  # noqa: E402
 
 ROWS_ARE_NOT_INDEPENDENT = {
     "check_methods_sample_order_invariance": "it assumes independent rows, and shuffles them",

@@ -1,16 +1,14 @@
+import ngrc
 import numpy as np
 import pytest
-
-import ngrc
 
 pytest.importorskip("sktime")
 
 import pandas as pd
+from ngrc.sktime import NGRCForecaster
 from sktime.forecasting.model_evaluation import evaluate
 from sktime.split import ExpandingWindowSplitter
 from sktime.utils.estimator_checks import check_estimator
-
-from ngrc.sktime import NGRCForecaster
 
 # sktime and pandas warn each other of their own future versions.
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
