@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from ngrc import _core
+from ngrc._analysis import Analysis
 from ngrc._arguments import choice, device_name, flag, integer, raises, real
 from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, holds_frames, with_axes
 from ngrc._sklearn_protocol import SklearnProtocol
@@ -91,7 +92,7 @@ def _shaped(batch: Array, start: dict[str, Any], axes: int) -> Any:
     return _frames().ahead(batch, start, axes) if "style" in start else with_axes(batch, axes)
 
 
-class NGRC(SklearnProtocol):
+class NGRC(Analysis, SklearnProtocol):
     """Next-generation reservoir computing, with its settings chosen from the data.
 
     Everything in and out is in the data's own units. A row that holds NaN is a gap. Wherever an array goes, so

@@ -18,7 +18,7 @@ use super::knowledge::{Knowledge, OfRows};
 use super::law::{Form, Law};
 use super::roll::{SPIN_UP, Start};
 use super::settings::Ngrc;
-use super::tether::stabilise;
+use super::tether::{runs_away, stabilise};
 use crate::error::{Error, Result, counted, require};
 use crate::gpu::Device;
 use crate::ridge::{Design, Factor, Gradient, Merge, Moments, Ridge, Rows};
@@ -156,7 +156,8 @@ impl Merge for Outcome {
 }
 
 impl Merge for Survey {
-    fn merge(self, other: Self) -> Result<Self> {
+    fn merge(mut self, other: Self) -> Result<Self> {
+        self.windows.extend(other.windows);
         let frame = match (self.frame, other.frame) {
             (Some(a), Some(b)) => {
                 // `extended` keeps the targets' units, which here have yet to be settled.
@@ -170,7 +171,7 @@ impl Merge for Survey {
             }
             (a, b) => a.or(b),
         };
-        Ok(Self { frame, gaps: self.gaps + other.gaps, windows: [self.windows, other.windows].concat() })
+        Ok(Self { frame, gaps: self.gaps + other.gaps, windows: self.windows })
     }
 }
 
@@ -319,7 +320,7 @@ impl Ngrc {
         let rows: usize = lengths.iter().sum();
         if settings.fixed().is_none() && rows <= sampled {
             let all: Vec<Run> = lengths.iter().enumerate().map(|(series, &end)| Run { series, rows: 0..end }).collect();
-            return settings.fit(cluster.fetch(&all)?.data());
+            return settings.fit_within(cluster.fetch(&all)?.data(), None);
         }
         let (census, law, knowledge, alpha, choice) = if let Some((shape, alpha)) = settings.fixed() {
             let form = Form::new(census.frame.clone(), shape)?;
@@ -332,7 +333,7 @@ impl Ngrc {
             let found = Arc::unwrap_or_clone(settings.fit_within(sample.data(), Some(census.frame.clone()))?.fitted);
             let census = census.for_form(&found.law.form)?;
             let (law, knowledge, escapes) = refit(&census, &sample, found.law, found.knowledge)?;
-            let updated = |choice: Choice| Choice { escapes: escapes.unwrap_or(choice.escapes), ..choice };
+            let updated = |choice: Choice| Choice { escapes: escapes.unwrap_or(choice.escapes), rows, ..choice };
             (census, law, knowledge, found.alpha, found.choice.map(Arc::unwrap_or_clone).map(updated))
         };
         let tails = tails(cluster, &law)?;
@@ -348,16 +349,21 @@ impl Ngrc {
 fn refit(census: &Census, sample: &Excerpt, law: Law, knowledge: Knowledge) -> Result<(Law, Knowledge, Option<f64>)> {
     // A warped frame is the sample's. Its scaling stays, since the penalty and the intervals belong to it.
     let form = Form { frame: Arc::new(law.frame().extended(&census.frame, 0.0, false)?), ..law.form.clone() };
-    if law.noise.is_some() {
-        // The sample has as many rows as any fit through a filter takes.
-        return Ok((form.law(law.matrix().as_ref(), law.fenced, law.noise), knowledge, None));
+    let sampled = (form.law(law.matrix().as_ref(), law.fenced, law.noise.clone()), knowledge, None);
+    // The sample has as many rows as any fit through a filter takes. A model that had to be drawn toward the mean
+    // holds its penalty among its rows, where it cannot be carried over to others.
+    let drawn = law.noise.is_none() && census.settings.alpha.is_none() && sampled.1.penalty.iter().all(|&p| p == 0.0);
+    if law.noise.is_some() || drawn {
+        return Ok(sampled);
     }
-    let (law, knowledge, residual) = census.regress(&form, law.fenced, |_| knowledge.penalty)?;
-    if !law.fenced {
-        return Ok((law, knowledge, None));
-    }
+    let (law, knowledge, residual) = census.regress(&form, law.fenced, |_| sampled.1.penalty.clone())?;
     let copy = warped(&sample.data(), &form.frame.bends);
     let data = copy.as_ref().unwrap_or(sample).data();
-    let (law, knowledge, escapes) = stabilise(&data, &data.usable(SERIES)?, law, knowledge, residual)?;
-    Ok((law, knowledge, Some(escapes)))
+    let usable = data.usable(SERIES)?;
+    if law.fenced {
+        let (law, knowledge, escapes) = stabilise(&data, &usable, law, knowledge, residual)?;
+        return Ok((law, knowledge, Some(escapes)));
+    }
+    let wild = census.settings.alpha.is_none() && runs_away(&law, &data, &usable)?;
+    Ok(if wild { sampled } else { (law, knowledge, None) })
 }

@@ -10,14 +10,14 @@ use super::intervals::Calibration;
 use super::knowledge::{Knowledge, OfRows};
 use super::law::{Form, Law};
 use super::search::Search;
-use super::tether::stabilise;
-use super::trial::{Ground, Trial, best};
-use super::validation::{Exam, Folds};
+use super::shards::Shards;
+use super::tether::{runs_away, stabilise};
+use super::trial::{Ground, Trial, best, calmed};
+use super::validation::{Exam, Folds, MAX_HORIZON, is_recurrent};
 use super::{Ngrc, knob};
 use crate::error::{Error, Result, counted, require};
-use crate::extent::Extent;
 use crate::gpu::Device;
-use crate::ridge::Ridge;
+use crate::ridge::{Ridge, Rows, Sums, Triangle};
 use crate::series::{Run, Runs};
 use crate::work;
 
@@ -35,8 +35,11 @@ const LEAST_WINDOWS: usize = 9;
 /// The longest lag that a search tries of its own accord.
 const MAX_LAG: usize = 200;
 
+/// The shortest rollouts that candidates are scored on, where the data allows.
+const LEAST_HORIZON: usize = 16;
+
 /// Candidates that are refitted in turn while each proves unstable.
-const FINALISTS: usize = 3;
+const FINALISTS: usize = 5;
 
 /// Refuses data with fewer than `least` windows.
 fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: &str) -> Result<()> {
@@ -85,37 +88,19 @@ pub(crate) fn joined(runs: impl Iterator<Item = Run>, reach: usize) -> Vec<Run> 
     pieces
 }
 
-/// Whether the held-out rows keep to the range of those before them, and return to it often.
-pub(crate) fn is_recurrent(data: &Data, usable: &Usable, folds: &Folds) -> Result<bool> {
-    let (early, late) =
-        (usable.within(0, folds.before(0)), usable.within(0, |series| folds.before(0)(series).end..usize::MAX));
-    if early.rows() == 0 || late.rows() == 0 || data.y.is_some() {
-        return Ok(false);
-    }
-    let (early, late) = (Extent::of(&data.series, &early, &"series")?, Extent::of(&data.series, &late, &"series")?);
-    let whole = usable.after(1);
-    let keeps = |c: usize| {
-        let (range, centre) = (early.max[c] - early.min[c], early.mean[c]);
-        let side = |series: usize, row| data.series.0[series].get(row, c) > centre;
-        let crossings: usize = whole
-            .iter()
-            .map(|run| run.rows.clone().filter(|&row| side(run.series, row) != side(run.series, row - 1)).count())
-            .sum();
-        range == 0.0
-            || (late.min[c] >= early.min[c] - 0.5 * range
-                && late.max[c] <= early.max[c] + 0.5 * range
-                && (late.mean[c] - centre).abs() < 0.3 * range
-                && crossings >= 4)
-    };
-    Ok(2 * (0..early.mean.len()).filter(|&c| keeps(c)).count() > early.mean.len())
-}
-
 impl Ngrc {
     /// Chooses whatever settings are open, and fits a model.
     ///
     /// See [`Ngrc`] for an example.
     pub fn fit<'a>(&self, data: impl Into<Data<'a>>) -> Result<Forecaster> {
-        self.fit_within(data.into(), None)
+        let data = data.into();
+        match self.fixed().is_none().then(|| Shards::if_needed(&data)).flatten() {
+            // The whole is checked first, so that a message counts rows from its start.
+            Some(shards) => {
+                self.check_columns(&data).and_then(|()| data.usable(SERIES)).and_then(|_| self.fit_on(&shards))
+            }
+            None => self.fit_within(data, None),
+        }
     }
 
     /// Refuses data whose parts do not suit each other, or the settings.
@@ -214,17 +199,23 @@ impl Ngrc {
             "series has no window of {} rows without a gap in its later half, so nothing can be validated; fill some gaps, or lower k or s",
             lag + 2
         );
-        let exam = &Exam::new(
-            data,
-            &held,
-            knob("STARTS", 32.0) as usize,
-            (0..frame.outputs()).map(|c| 1.0 / frame.target.scale(c)).collect(),
-        );
-        let ground = Ground { data, frame: &frame, usable, folds, exam, recurrent: is_recurrent(data, usable, folds)? };
+        let exam = |longest| {
+            Exam::new(data, &held, longest, (0..frame.outputs()).map(|c| 1.0 / frame.target.scale(c)).collect())
+        };
+        let (first_exam, recurrent) = (exam(MAX_HORIZON), is_recurrent(data, usable, folds, 4)?);
+        let mut ground = Ground { data, frame: &frame, usable, folds, exam: &first_exam, recurrent };
 
         let mut search = Search::new(self, lag);
         search.try_linear(ground)?;
-        search.climb(ground, None)?;
+        search.survey(ground)?;
+        // Steps long after every forecast has failed tell the candidates apart no better than chance.
+        let lasts = search.trials.iter().map(|trial| trial.score.held).fold(0.0, f64::max);
+        let shorter = exam(((knob("HFAC", 2.0) * lasts) as usize).clamp(LEAST_HORIZON, MAX_HORIZON));
+        if 3 * shorter.horizon < 2 * first_exam.horizon {
+            ground.exam = &shorter;
+            search.rescore(ground)?;
+        }
+        search.climb(ground)?;
         // Only a series that is still badly predicted is worth warping.
         let rough = !frame.infers
             && frame.local.is_none()
@@ -249,37 +240,46 @@ impl Ngrc {
         for ((frame, _), data) in warps.iter().zip(&views) {
             grounds.push(Ground { data, frame, ..ground });
             search.try_linear(grounds[grounds.len() - 1])?;
-            search.climb(grounds[grounds.len() - 1], Some(2))?;
+            search.survey(grounds[grounds.len() - 1])?;
+            search.climb(grounds[grounds.len() - 1])?;
         }
         let ground_of = |trial: &Trial| {
             grounds.iter().copied().find(|ground| Arc::ptr_eq(ground.frame, &trial.form().frame)).unwrap_or(ground)
         };
         let leading = best(&search.trials).map_or(ground, ground_of);
-        if search.looks_noisy() {
+        // A filter also helps where the model, and not a sensor, makes the noise.
+        if search.looks_noisy(knob("PEAKY", 1e9)) {
             search.try_filters(leading)?;
         }
-        if best(&search.trials).is_none_or(|best| best.laws[0].noise.is_none()) {
+        if !search.looks_noisy(2.0) || best(&search.trials).is_none_or(|best| best.laws[0].noise.is_none()) {
             search.deepen(leading)?;
         }
 
         let mut winner: Option<(f64, &Trial, Law, Knowledge, f64, f64)> = None;
-        for trial in search.ranked(ground).into_iter().take(if part.is_some() {
-            1
-        } else {
-            knob("FINAL", FINALISTS as f64) as usize
-        }) {
+        let mut ranked = search.ranked(ground);
+        for round in
+            0..if part.is_some() && all.rows() > 10 * SAMPLE { 1 } else { knob("FINAL", FINALISTS as f64) as usize }
+        {
+            // After a model that could not be tethered, one that never escaped in validation is the better bet.
+            let steady = ranked.iter().position(|trial| trial.score.escapes == 0.0).filter(|_| round >= 2);
+            let Some(trial) = (!ranked.is_empty()).then(|| ranked.remove(steady.unwrap_or(0))) else { break };
             if winner.as_ref().is_some_and(|winner| winner.0 <= trial.merit() || winner.5 == 0.0) {
                 break;
             }
+            ranked.retain(|other| {
+                (other.form().layer.lags() != trial.form().layer.lags())
+                    || 2 * other.form().features() <= trial.form().features()
+            });
             let copy = warped(all, &trial.form().frame.bends);
             let (law, knowledge, alpha, escapes) = refit(
                 trial,
                 ground_of(trial),
                 &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data),
                 all_usable,
-                self.device,
+                self,
+                3,
             )?;
-            let merit = trial.merit() + knob("ESCAPE", 3.0) * escapes;
+            let merit = trial.merit() + knob("ESCAPE", 6.0) * escapes;
             if winner.as_ref().is_none_or(|winner| merit < winner.0) {
                 winner = Some((merit, trial, law, knowledge, alpha, escapes));
             }
@@ -292,7 +292,7 @@ impl Ngrc {
         };
         let (_, trial, law, knowledge, alpha, escapes) = winner.ok_or_else(too_few)?;
         let calibration = (!frame.infers)
-            .then(|| Calibration::of(&trial.laws, ground_of(trial).data, usable, folds, ground.recurrent));
+            .then(|| Calibration::of(&trial.laws, ground_of(trial).data, usable, folds, trial.score.first[1] < 1e-5));
         let calibration = match calibration {
             Some(Err(Error::Invalid(_))) => None,
             other => other.transpose()?,
@@ -303,7 +303,8 @@ impl Ngrc {
             winner: Candidate::of(trial),
             linear: search.linear.as_ref().map(Candidate::of),
             candidates,
-            horizon: exam.horizon,
+            horizon: ground.exam.horizon,
+            rows: all.rows(),
             escapes,
             calibration,
         };
@@ -335,8 +336,10 @@ fn refit(
     ground: Ground,
     all: &Data,
     usable: &Usable,
-    device: Device,
+    settings: &Ngrc,
+    retries: usize,
 ) -> Result<(Law, Knowledge, f64, f64)> {
+    let (device, automatic) = (settings.device, settings.alpha.is_none());
     let (law, reach) = (trial.laws[trial.laws.len() - 1].clone(), trial.form().reach());
     let (law, knowledge, residual) = if law.noise.is_some() {
         let part = sample(all, usable, FILTERED, reach);
@@ -348,13 +351,48 @@ fn refit(
         }
         .improved(&data, &data.usable(SERIES)?.after(reach), 2)?;
         (estimate.law, Knowledge::precision(normal.as_ref(), estimate.prior), 1.0)
+    } else if trial.calm {
+        return settle(trial, all, usable, trial.alpha);
     } else {
         regress(&law.form, law.fenced, trial.penalty.clone(), all, &usable.after(reach), device)?
     };
+    if automatic && !law.fenced && runs_away(&law, all, usable)? {
+        return settle(trial, all, usable, trial.alpha.max(1e-9));
+    }
     let (law, knowledge, escapes) = if law.fenced {
         stabilise(ground.data, ground.usable, law, knowledge, residual)?
     } else {
         (law, knowledge, 0.0)
     };
+    // A local model has no tethers, so a larger penalty must steady it.
+    if escapes > 0.0 && automatic && ground.frame.local.is_some() && retries > 0 {
+        let penalty = trial.penalty.iter().map(|penalty| 30.0 * penalty).collect();
+        return refit(
+            &Trial { alpha: 30.0 * trial.alpha, penalty, ..trial.clone() },
+            ground,
+            all,
+            usable,
+            settings,
+            retries - 1,
+        );
+    }
     Ok((law, knowledge, trial.alpha, escapes))
+}
+
+/// Fits a trial's model with a penalty toward the mean, raised from `alpha` until its forecast does not run away.
+fn settle(trial: &Trial, all: &Data, usable: &Usable, mut alpha: f64) -> Result<(Law, Knowledge, f64, f64)> {
+    let (form, none) = (trial.form(), vec![0.0; trial.penalty.len()]);
+    let rows = form.regress(all, &usable.after(form.reach()), |rows| rows.factor())?;
+    loop {
+        let factor = calmed(
+            rows.clone(),
+            &form.frame,
+            &trial.penalty.iter().map(|penalty| penalty * (alpha / trial.alpha)).collect::<Vec<_>>(),
+        )?;
+        let law = form.law(Triangle::from_factor(factor.clone(), &none)?.weights(none.len()).as_ref(), false, None);
+        if alpha > 1e9 || !runs_away(&law, all, usable)? {
+            return Ok((law, Knowledge { penalty: none, of_rows: OfRows::Sums(Sums::Factor(factor)) }, alpha, 0.0));
+        }
+        alpha *= 5.0;
+    }
 }

@@ -7,6 +7,7 @@ mod law;
 
 mod local;
 mod roll;
+mod score;
 mod tracker;
 mod validation;
 
@@ -17,16 +18,18 @@ mod search;
 mod tether;
 mod trial;
 
+mod analysis;
 mod assess;
-#[cfg(feature = "python")]
 pub(crate) mod distributed;
 mod fit;
 mod forecaster;
 mod live;
 mod outlook;
 mod settings;
+mod shards;
 mod summary;
 
+pub use analysis::Jacobian;
 pub use assess::Backtest;
 pub use data::Data;
 pub use forecaster::{Candidate, Forecaster};
