@@ -136,8 +136,8 @@ class _Source:
             delayed(_cut)(self.chains[place].blocks[index], _literal(cuts)) for (place, index), cuts in wanted.items()
         ]
         found = dict(zip(wanted, map(iter, compute(*tasks)), strict=True))
-        series = [_join([[next(found[source]) for source in run]]) for run in sources]
-        return _readable([None if parts[0] is None else list(parts) for parts in zip(*series, strict=True)])
+        joined = [_join([[next(found[source]) for source in run]]) for run in sources]
+        return _readable([None if parts[0] is None else list(parts) for parts in zip(*joined, strict=True)])
 
 
 def _merge(outcomes: list[_Packed]) -> _Packed:
@@ -158,7 +158,7 @@ def _array(given: Any, name: str) -> Any:
 
 
 def _chains_of_arrays(parts: list[Any]) -> tuple[list[_Chain], _Labels]:
-    arrays = [None if part is None else _array(part, name) for part, name in _named(parts)]
+    arrays: list[Any] = [None if part is None else _array(part, name) for part, name in _named(parts)]
     cubes: list[Any] = []
     for array, name in _named(arrays):
         if array is None:
@@ -226,7 +226,8 @@ def _chains_of_bags(bags: list[Any]) -> tuple[list[_Chain], _Labels]:
     known: _Labels = next(filter(None, (delayed(_unbag)(part, {})[1].compute() for part in partitions)), {})
     read = [delayed(_unbag, nout=2)(partition, _literal(known)) for partition in partitions]
     measured = compute(*((delayed(_measure)(block), labels) for block, labels in read))
-    chains, first, widths, clocks = [], 0, set(), []
+    widths: set[tuple[str, int]] = set()
+    chains, first, clocks = [], 0, []
     for (block, _), ((lengths, found), labels) in zip(read, measured, strict=True):
         if lengths:
             chains.append(_Chain(first, lengths, [0, max(lengths)], [block]))

@@ -82,7 +82,7 @@ class NGFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         layer = copy.copy(self._layer)
         if self._pad == "edge":
             layer.set_state(np.broadcast_to(rows[0], (1, self.warmup_length_, rows.shape[1])))
-        features = layer(rows)
+        features: Array = layer(rows)
         if self._pad == "nan":
             features[: self.warmup_length_] = np.nan
         return features

@@ -56,6 +56,11 @@ class NGRCForecaster(BaseForecaster):  # type: ignore[misc]
     Freq: M, dtype: float64
     """
 
+    # The series and the drivers so far, on their grid, and how many of those rows the model has learned.
+    _rows: Array
+    _drivers: Array
+    _learned: int
+
     _tags: ClassVar[dict[str, Any]] = {
         "authors": "ngrc",
         "maintainers": "ngrc",

@@ -3,10 +3,9 @@
 import subprocess
 import sys
 
+import ngrc
 import numpy as np
 import pytest
-
-import ngrc
 
 ALLOWED = 64 << 20
 
