@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Ngrc;
 use super::data::{Data, Excerpt, Names, SERIES, Usable};
-use super::fit::regress;
 use super::frame::{Frame, Warp};
 use super::intervals::Calibration;
 use super::knowledge::Knowledge;
 use super::law::{Law, Shape};
+use super::refit::regress;
 use super::roll::Start;
 use super::trial::Trial;
 use super::validation::Folds;
@@ -20,8 +20,8 @@ use crate::gpu::Device;
 use crate::series::{Batch, Run};
 
 /// The last rows that a model with fixed settings keeps, so that it need not calibrate intervals until asked.
-const KEPT_ROWS: usize = 4096;
-const KEPT_VALUES: usize = 1 << 20;
+pub(crate) const KEPT_ROWS: usize = 4096;
+pub(crate) const KEPT_VALUES: usize = 1 << 20;
 
 /// New rows after which a searched model calibrates its intervals on them, and no longer as the search did.
 const RECALIBRATE: usize = 256;

@@ -14,17 +14,22 @@ mod validation;
 mod identify;
 mod intervals;
 mod knowledge;
+mod refit;
+mod sample;
 mod search;
 mod tether;
 mod trial;
 
 mod analysis;
 mod assess;
+mod choose;
+pub(crate) mod distributed;
 mod fit;
 mod forecaster;
 mod live;
 mod outlook;
 mod settings;
+mod shards;
 mod summary;
 
 pub use analysis::Jacobian;

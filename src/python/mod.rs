@@ -2,6 +2,7 @@
 
 mod analysis;
 mod arrays;
+mod distributed;
 mod estimator;
 mod layer;
 mod live;
@@ -58,6 +59,9 @@ mod _core {
         live::PyLive, load, model::PyModel, runtime::devices, runtime::get_num_threads, runtime::set_num_threads,
         systems::sample,
     };
+
+    #[pymodule_export]
+    use super::distributed::{fit_on, merge, run_pass};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
