@@ -75,6 +75,36 @@ impl Group {
     }
 }
 
+/// Finds the values of `Q` variables from `first` on, side by side, and adds their terms to `total`.
+#[inline(always)]
+fn lowest<S: Isa, const Q: usize>(
+    simd: S,
+    linear: &[Quad],
+    squares: &[u32],
+    children: &[Quad],
+    x: &[f64],
+    first: usize,
+    mut total: Quad,
+) -> Quad {
+    let (x, squares, children) = (&x[first..], &squares[first..], &children[first..]);
+    let mut sums = [[0.0; 4]; Q];
+    sums.copy_from_slice(&linear[first..][..Q]);
+    for (&x, &segment) in x[Q..].iter().zip(&squares[Q..]).rev() {
+        let children = &children[segment as usize..segment as usize + Q];
+        for q in 0..Q {
+            sums[q] = simd.scale_add(x, children[q], sums[q]);
+        }
+    }
+    for v in (0..Q).rev() {
+        let children = &children[squares[v] as usize..][..v + 1];
+        for q in 0..v + 1 {
+            sums[q] = simd.scale_add(x[v], children[q], sums[q]);
+        }
+        total = simd.scale_add(x[v], sums[v], total);
+    }
+    total
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Polynomial {
     degree: usize,
@@ -225,13 +255,31 @@ impl Polynomial {
     #[inline(never)]
     fn by_groups(&self, x: &[f64], values: &mut [Quad]) {
         let (coefficients, segments) = (&self.coefficients[..], &self.segments[..]);
-        let (top, lower) = self.groups.split_at(self.top_groups);
+        // With one quad of outputs, each group of the two lowest degrees is a single short chain.
+        let fused = self.outputs <= 4 && self.degree >= 2;
+        let groups = &self.groups[..self.groups.len() - if fused { 1 + self.variables } else { 0 }];
+        let (top, lower) = groups.split_at(self.top_groups.min(groups.len()));
         vectorized!(|simd| {
             for group in top {
                 group.sum::<_, true>(simd, coefficients, segments, x, values);
             }
             for group in lower {
                 group.sum::<_, false>(simd, coefficients, segments, x, values);
+            }
+            if fused {
+                let (squares, children) =
+                    (&segments[x.len()..][..x.len()], if self.degree == 2 { coefficients } else { &*values });
+                let (mut total, mut end) = (coefficients[0], x.len());
+                while end >= 4 {
+                    end -= 4;
+                    total = lowest::<_, 4>(simd, &coefficients[1..], squares, children, x, end, total);
+                }
+                values[0] = match end {
+                    3 => lowest::<_, 3>(simd, &coefficients[1..], squares, children, x, 0, total),
+                    2 => lowest::<_, 2>(simd, &coefficients[1..], squares, children, x, 0, total),
+                    1 => lowest::<_, 1>(simd, &coefficients[1..], squares, children, x, 0, total),
+                    _ => total,
+                };
             }
         })
     }
