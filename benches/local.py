@@ -5,29 +5,31 @@ Exits 0 where ngrc reaches the ratio, and the two forecasts agree.
 
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import ngrc
 import numba
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve
+from threadpoolctl import threadpool_limits
 
 TARGET = 3
-ROWS, HORIZON, DT = 200, 100, 0.05
+ROWS, HORIZON, DT = 200, 100, 0.01
 K, NEIGHBORS, ALPHA = 4, 2, 1e-8
 SPAN = 2 * NEIGHBORS + 1
 TAPS = K * SPAN
 FEATURES = (TAPS + 1) * (TAPS + 2) // 2
 # Samples whose features are held at once, and sites that one thread takes at a time.
-BLOCK, SHARE = 4096, 256
+BLOCK, SHARE = 1024, 256
 # Chaos magnifies the two solvers' rounding, so only these first steps are compared, in deviations.
 COMPARED, TOLERANCE = 10, 1e-3
 
 
-@numba.njit(parallel=True, fastmath=True)
+@numba.njit(nogil=True, fastmath=True)
 def expand(z, t, first, out):
     """Writes a row for each feature, then the increment, of the sites from `first` on. `z` is padded."""
     count = out.shape[1]
-    for i in numba.prange(TAPS):
+    for i in range(TAPS):
         a, at = z[t - i // SPAN, first + i % SPAN :], 1 + TAPS + i * TAPS - i * (i - 1) // 2
         for n in range(count):
             out[1 + i, n] = a[n]
@@ -68,12 +70,19 @@ def roll(z, weights):
 def by_hand(series):
     mean, deviation, sites = series.mean(), series.std(), series.shape[1]
     z = np.pad((series - mean) / deviation, ((0, 0), (NEIGHBORS, NEIGHBORS)), "wrap")
-    gram, room = np.zeros((FEATURES + 1, FEATURES + 1), order="F"), np.empty((FEATURES + 1) * BLOCK)
-    for t in range(K - 1, len(z) - 1):
-        for first in range(0, sites, BLOCK):
-            block = room[: (FEATURES + 1) * min(BLOCK, sites - first)].reshape(FEATURES + 1, -1)
-            expand(z, t, first, block)
-            gram = blas.dsyrk(1.0, block.T, 1.0, gram, trans=1, overwrite_c=True)
+    threads = numba.get_num_threads()
+
+    def sums(thread):
+        gram, room = np.zeros((FEATURES + 1, FEATURES + 1)), np.empty((FEATURES + 1) * BLOCK)
+        for t in range(K - 1 + thread, len(z) - 1, threads):
+            for first in range(0, sites, BLOCK):
+                block = room[: (FEATURES + 1) * min(BLOCK, sites - first)].reshape(FEATURES + 1, -1)
+                expand(z, t, first, block)
+                gram += block @ block.T  # numpy calls syrk for this
+        return gram
+
+    with ThreadPoolExecutor(threads) as pool:
+        gram = sum(pool.map(sums, range(threads)))
     penalty = np.diag([0.0] + [ALPHA] * (FEATURES - 1))
     weights = cho_solve(cho_factor(gram[:-1, :-1] + penalty), gram[:-1, -1])
     ahead = np.concatenate([z[-K:], np.empty((HORIZON, z.shape[1]))])
@@ -97,6 +106,8 @@ def measure(job, series):
 
 
 def main(sites=10_000):
+    # Each thread makes its own BLAS calls, since two pools would fight for the cores.
+    threadpool_limits(1, "blas")
     series = ngrc.lorenz96(ROWS, sites=sites, dt=DT, perturb=1.0)[0]
     (theirs, expected), (ours, found) = (measure(job, series) for job in (by_hand, by_ngrc))
     gap = np.abs(found - expected)[:COMPARED].max() / series.std()

@@ -35,6 +35,17 @@ def holds_frames(*parts: Any) -> bool:
     return False
 
 
+def _refuse_unread(data: Any, name: str) -> None:
+    """Refuse what only stands for data, which numpy would misread or strip of its labels."""
+    if isinstance(data, str):
+        raise TypeError(f"{name} is the text {data!r}; pass the data itself, such as frame[[{data!r}]]")
+    library, kind = type(data).__module__.partition(".")[0], type(data).__name__
+    if (library, kind) == ("polars", "LazyFrame"):
+        raise TypeError(f"{name} is a polars LazyFrame; pass {name}.collect()")
+    if library in ("dask", "dask_expr") and kind in ("DataFrame", "Series"):
+        raise TypeError(f"{name} is a Dask {kind}; fit it with ngrc.dask.fit(model, {name}), or pass {name}.compute()")
+
+
 def as_numbers(data: Any, name: str) -> Array:
     """An aligned float64 or float32 array, copied only if it is neither. Masked values become NaN."""
     if type(data) is np.ndarray and data.dtype in _READ_IN_PLACE and data.flags.aligned:
@@ -44,6 +55,7 @@ def as_numbers(data: Any, name: str) -> Array:
 
         table = read(data, name, index=False)
         return table.values[:, 0] if table.style.flat else table.values
+    _refuse_unread(data, name)
     if getattr(data, "requires_grad", False) is True:
         raise TypeError(
             f"{name} is a tensor that needs gradients, which numpy cannot carry; "

@@ -97,6 +97,11 @@ def _holds_times(column: Any) -> bool:
 
 
 def _index_times(index: Any, name: str) -> tuple[Clock, Stamps]:
+    if index.nlevels > 1:
+        raise TypeError(
+            f"{name} has a MultiIndex, so it may hold several series; pass a list of them, "
+            f"such as [part.droplevel(0) for _, part in {name}.groupby(level=0)]"
+        )
     if _holds_times(index) or index.dtype.kind == "f" or (index.dtype.kind in "iu" and index.name is not None):
         return _pandas_times(index, True)
     if index.dtype.kind not in "iu" and len(index):

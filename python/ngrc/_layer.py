@@ -63,10 +63,13 @@ class Layer:
     def _described(self) -> Any:
         return _described(self._native)[1]
 
+    def _shown(self) -> list[str]:
+        return list(self._settings)
+
     def __repr__(self) -> str:
         described = self._described()
         values = described if isinstance(described, dict) else dict.fromkeys(self._settings, described)
-        shown = (f"{name}={values[name]!r}" for name in self._settings if values[name] is not None)
+        shown = (f"{name}={values[name]!r}" for name in self._shown() if values[name] is not None)
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
@@ -84,6 +87,8 @@ class Layer:
 
     def __call__(self, *inputs: Any) -> Symbol | Array:
         """On symbols, add a node to a graph. On data, give a row for each row."""
+        if inputs and isinstance(inputs[0], list | tuple) and inputs[0] and isinstance(inputs[0][0], Symbol):
+            raise TypeError(f"a layer takes its symbols one by one, not in a list; write {type(self).__name__}()(x, y)")
         if not inputs or any(isinstance(source, Symbol) for source in inputs):
             if not all(isinstance(source, Symbol) for source in inputs):
                 raise TypeError("a layer takes symbols or data, not both")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ngrc import _core
 from ngrc._analysis import Analysis
 from ngrc._arguments import choice, device_name, flag, integer, raises, real
-from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, holds_frames, with_axes
+from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, holds_frames, library_of, with_axes
 from ngrc._sklearn_protocol import SklearnProtocol
 from ngrc.errors import DivergenceError, NotFittedError
 from ngrc.model import Text
@@ -396,6 +396,19 @@ class NGRC(Analysis, SklearnProtocol):
             self._native = _core.from_bytes(state["_native"])[0]
 
 
+def _check_many(many: Any) -> None:
+    """Refuse the other ways to hold many series, each with its way to a list."""
+    if isinstance(many, Mapping):
+        kind, remedy = "a dict", "list(many_series.values())"
+    elif type(many).__name__.endswith("GroupBy"):
+        kind, remedy = "a groupby", "[part[columns] for _, part in many_series]"
+    elif library_of(many):
+        kind, remedy = "one frame", "[frame[[name]] for name in columns], each with any column of times"
+    else:
+        return
+    raise TypeError(f"many_series is {kind}, but must be a list of series; pass {remedy}")
+
+
 def fit_each(model: NGRC, many_series: Any, *, drivers: Any = None) -> list[NGRC | Exception]:
     """Fit a copy of ``model`` to each series, in parallel. One that fails gives its error in its place.
 
@@ -412,7 +425,8 @@ def fit_each(model: NGRC, many_series: Any, *, drivers: Any = None) -> list[NGRC
     (<class 'ValueError'>, array([50., 51.]))
     """
     if not isinstance(model, NGRC):
-        raise TypeError(f"model must be an NGRC, got {model!r}")
+        raise TypeError(f"model must be an instance of NGRC, such as NGRC() with its brackets; got {model!r}")
+    _check_many(many_series)
     if drivers is not None and len(drivers) != len(many_series):
         raise ValueError(f"drivers holds {len(drivers)} series, but many_series holds {len(many_series)}")
     settings, template = model._settings(), model.get_params()

@@ -112,6 +112,10 @@ class NGReservoir(Reservoir):
             )
             warnings.warn(message, UserWarning, stacklevel=2)
 
+    def _shown(self) -> list[str]:
+        unused = ("k", "s") * (self.taps is not None) + ("p", "cumulative") * (self.degrees is not None)
+        return [name for name in self._settings if name not in unused]
+
     @property
     def device(self) -> str:
         """Where it runs when called on data."""
@@ -299,9 +303,11 @@ class CGReadoutLayer(Layer):
         return None if report is None else Report(**report)
 
     def set_weights(self, weight: ArrayLike, bias: ArrayLike | None = None) -> None:
-        """Set the weights outright, in every model that uses this readout."""
+        """Set the weights outright, in every model that uses this readout. With no ``bias``, it keeps its own."""
         weight = as_float64(weight, "weight")
-        bias = np.zeros(self.out_features) if bias is None else as_float64(bias, "bias")
+        if bias is None:
+            bias = self.bias if self.is_fitted else np.zeros(self.out_features)
+        bias = as_float64(bias, "bias")
         if (weight.ndim, bias.ndim) != (2, 1):
             raise ValueError(f"weight must be (out, in) and bias (out,), got {weight.shape} and {bias.shape}")
         self._native = self._native.with_weights(weight, bias)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -30,10 +30,6 @@ class Text(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-
-def _each_input(inputs: Any) -> tuple[Any, ...]:
-    return inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,)
 
 
 def _symbols(name: str, given: Any) -> list[Symbol]:
@@ -118,6 +114,15 @@ class ESNModel:
             self._compiled = native, current
         return native
 
+    def _inputs(self, given: Any, name: str, skipped: int = 0) -> tuple[Any, ...]:
+        """The data for each input but the first ``skipped``."""
+        count = len(self._nodes) - len(self.layers) - skipped
+        if count > 1 and isinstance(given, list):
+            raise ValueError(
+                f"{name} is a list, which is read as one input, but the model takes {count} there; pass tuple({name})"
+            )
+        return given if isinstance(given, tuple) else () if given is None else (given,)
+
     def _states(self) -> list[Array | None]:
         return [layer._state for layer in self._reservoirs]
 
@@ -138,7 +143,7 @@ class ESNModel:
             start += size
 
     def _run(self, inputs: tuple[Any, ...], reset: bool, outputs: bool) -> Any:
-        inputs = _each_input(inputs[0]) if len(inputs) == 1 else inputs
+        inputs = self._inputs(inputs[0], "inputs") if len(inputs) == 1 else inputs
         batches, axes = _batches(inputs, "inputs")
         before = None if reset else self._states()
         state = None if before is None else self._joined(before, len(batches[0]))
@@ -204,11 +209,19 @@ class ESNModel:
             Each output, with as many axes as the history.
         """
         horizon, native = integer("horizon", horizon, least=1), self._native()
-        past, axes = _batches(_each_input(warmup_inputs), "warmup_inputs")
-        future = [as_batch(driver, "forecast_inputs")[0] for driver in _each_input(forecast_inputs)]
+        past, axes = _batches(self._inputs(warmup_inputs, "warmup_inputs"), "warmup_inputs")
+        future = [
+            as_batch(driver, "forecast_inputs")[0] for driver in self._inputs(forecast_inputs, "forecast_inputs", 1)
+        ]
         if initial_feedback is not None:
             past, future = _one_row_later(past, future, initial_feedback, horizon)
         before = None if flag("reset", reset) else self._states()
+        for stored in before or ():
+            if stored is not None and len(stored) != len(past[0]):
+                raise ValueError(
+                    f"reset=False goes on from a state of {len(stored)} series, but warmup_inputs holds "
+                    f"{len(past[0])}; pass as many, or reset=True to start afresh"
+                )
         state = None if before is None else self._joined(before, len(past[0]))
         try:
             results, after = native.forecast(past, future, horizon, state, raises(on_divergence))
@@ -240,6 +253,16 @@ class ESNModel:
         native, states = _core.from_bytes(pickled[0])
         self._open(native.on(pickled[2]), states)
         vars(self).update(pickled[1])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copies the layers one by one, so that whatever is copied along with the model still shares them."""
+        from copy import deepcopy
+
+        twin = memo[id(self)] = object.__new__(type(self))
+        native, layers = self._native(), deepcopy(self._nodes, memo)
+        twin._adopt(_core.Model([layer._native for layer in layers], *native.wiring()).on(native.device), layers)
+        vars(twin).update(deepcopy({name: value for name, value in vars(self).items() if name not in _DERIVED}, memo))
+        return twin
 
 
 _DERIVED = ("layers", "_nodes", "_compiled", "_reservoirs", "_sizes", "_fitted")
@@ -298,8 +321,13 @@ class ESNTrainer:
             the array alone will do.
         """
         model = self.model
-        warmup = [as_series(data, "warmup_inputs") for data in _each_input(warmup_inputs)]
-        train = [as_series(data, "train_inputs") for data in _each_input(train_inputs)]
+        if warmup_inputs is None:
+            rows = max(model.warmup_length, 1)
+            raise ValueError(
+                f"warmup_inputs is None; pass each input's first rows, such as x[:{rows}], and train on the rest"
+            )
+        warmup = [as_series(data, "warmup_inputs") for data in model._inputs(warmup_inputs, "warmup_inputs")]
+        train = [as_series(data, "train_inputs") for data in model._inputs(train_inputs, "train_inputs")]
         wanted: list[tuple[str | None, Any]]
         if isinstance(targets, Mapping):
             wanted = [(str(name), as_series(data, f"targets[{name!r}]")) for name, data in targets.items()]

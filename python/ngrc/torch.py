@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from ngrc import layers
 from ngrc._extras import extra
@@ -31,8 +33,13 @@ class _Features(torch.autograd.Function):
         return torch.from_numpy(features).to(series)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None]:
+        # Autograd records a backward pass only under create_graph, and would take this one for a constant.
+        if torch.is_grad_enabled():
+            raise RuntimeError(
+                "ngrc.torch.NGReservoir has only first derivatives, so it cannot run backward with create_graph=True, "
+                "as jvp, hessian and gradient penalties do; for those, write the features in torch operations"
+            )
         (series,) = ctx.saved_tensors
         return torch.from_numpy(ctx.layer._native.backward(_array(series), _array(upstream))).to(series), None
 
@@ -41,7 +48,8 @@ class NGReservoir(torch.nn.Module):
     """:class:`ngrc.NGReservoir` for tensors that need gradients. It takes the same arguments.
 
     The result has the input's dtype and device, and is computed in float64 on the CPU. The delay buffer
-    carries over between calls, but gradients stop at it. Only first derivatives are available.
+    carries over between calls, but gradients stop at it. Only first derivatives are available:
+    ``create_graph=True`` raises an error, and ``torch.func`` is not supported.
 
     Examples
     --------
@@ -60,9 +68,8 @@ class NGReservoir(torch.nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """The features of ``x``, shaped ``(time,)``, ``(time, channels)`` or ``(batch, time, channels)``."""
         if not isinstance(x, torch.Tensor) or x.is_complex():
-            raise TypeError(
-                f"x must be a real tensor, got {getattr(x, 'dtype', type(x))}; ngrc.NGReservoir takes arrays"
-            )
+            got = "a numpy array" if isinstance(x, np.ndarray) else getattr(x, "dtype", type(x))
+            raise TypeError(f"x must be a real tensor, got {got}; ngrc.NGReservoir takes arrays")
         batch = x[None, :, None] if x.ndim == 1 else x[None] if x.ndim == 2 else x
         if batch.ndim != 3 or batch.shape[2] != self.input_dim:
             raise ValueError(
@@ -73,7 +80,7 @@ class NGReservoir(torch.nn.Module):
         if state is None or len(state) != len(batch):
             state = batch.new_zeros(len(batch), self.warmup_length, self.input_dim)
         series = torch.cat([state.to(batch), batch], dim=1)
-        features: torch.Tensor = _Features.apply(series, self.layer)
+        features: torch.Tensor = cast(Any, _Features).apply(series, self.layer)
         self.set_state(series[:, batch.shape[1] :])
         return features if x.ndim == 3 else features[0]
 

@@ -17,6 +17,17 @@ OPTIONS = [
 ]
 
 
+@pytest.mark.parametrize("name", ["jvp", "hessian"])
+def test_higher_derivatives_are_refused(name):
+    with pytest.raises(RuntimeError, match="create_graph=True"):
+        getattr(torch.autograd.functional, name)(lambda x: NGReservoir(1)(x).sum(), torch.ones(3))
+
+
+def test_an_array_is_named():
+    with pytest.raises(TypeError, match="a numpy array"):
+        NGReservoir(1)(torch.ones(3).numpy())
+
+
 @pytest.mark.parametrize("zeros", [0, 0.5, 1])
 @pytest.mark.parametrize("options", OPTIONS)
 def test_gradients_match_finite_differences(options, zeros):
