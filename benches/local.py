@@ -1,4 +1,4 @@
-"""Times a local model's fit and forecast of Lorenz-96, beside the same model in numba and BLAS.  usage: local.py [SITES]
+"""Times a local model's fit and forecast of Lorenz-96, beside one in numba and BLAS.  usage: local.py [SITES]
 
 Exits 0 where ngrc reaches the ratio, and the two forecasts agree.
 """

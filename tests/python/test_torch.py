@@ -20,7 +20,7 @@ OPTIONS = [
 @pytest.mark.parametrize("name", ["jvp", "hessian"])
 def test_higher_derivatives_are_refused(name):
     with pytest.raises(RuntimeError, match="create_graph=True"):
-        getattr(torch.autograd.functional, name)(lambda x: NGReservoir(1)(x).sum(), torch.ones(3))
+        getattr(torch.autograd.functional, name)(lambda x: NGReservoir(1)(x).sum(), torch.ones(1))
 
 
 def test_an_array_is_named():
