@@ -230,7 +230,9 @@ impl<'a> Batch<'a> {
         );
         for series in &self.0 {
             let (rows, found) = (series.rows(), series.channels());
-            let remedy = if rows == channels {
+            let remedy = if rows == channels && found == 1 {
+                "it looks transposed, or is one row: time comes before channels, so a row needs the shape (1, channels)"
+            } else if rows == channels {
                 "it looks transposed: time comes before channels"
             } else {
                 "pass it as (time, channels) or (batch, time, channels)"

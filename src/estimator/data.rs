@@ -89,11 +89,7 @@ impl<'a> Data<'a> {
     pub(crate) fn check_shape(&self, widths: Widths, names: Names) -> Result<()> {
         for ((part, width), name) in self.parts().into_iter().zip(widths).zip(names) {
             let Some(part) = part else {
-                require!(
-                    width == 0,
-                    "the model was fitted with {} of {name}; pass {name} here too",
-                    counted(width, "column")
-                );
+                require!(width == 0, "the model needs {name}, with {}; pass it here too", counted(width, "column"));
                 continue;
             };
             require!(part.0.iter().all(|series| series.channels() > 0), "{name} has no columns");

@@ -12,7 +12,7 @@ use crate::series::{Batch, Run};
 
 pub(crate) const HISTORY: Names = ["history", "history_drivers", "y", "sample_weight"];
 
-const REMEDY: &str = "leave k, s, p and alpha to the search or raise alpha, train on more data like this history, or pass on_divergence=\"nan\" to keep the other series";
+const REMEDY: &str = "check that the history has the training data's units, train on more data like it, raise alpha if you set it, or pass on_divergence=\"nan\" to keep the other series";
 
 /// A forecast with options, from [`Forecaster::outlook`].
 ///
@@ -67,7 +67,10 @@ impl Law {
     /// The rows of `drivers` that a forecast uses, checked.
     pub(super) fn drivers_used<'a>(&self, drivers: Option<&Batch<'a>>, horizon: usize) -> Result<Option<Batch<'a>>> {
         let frame = self.frame();
-        require!(!frame.infers, "this model infers y, and does not forecast; call predict");
+        require!(
+            !frame.infers,
+            "this model infers y, and does not forecast; call predict, or fit with drivers= in place of y"
+        );
         require!(horizon >= 1, "horizon must be at least 1, got 0");
         let needed = horizon - frame.driver_lag;
         let Some(drivers) = drivers else {
@@ -154,6 +157,21 @@ impl<'a> Outlook<'a> {
         }))
     }
 
+    /// Refuses drivers that hold the history's own and then the forecast's, where the first rows would be used by mistake.
+    fn check_plan_starts_ahead(&self, history: &Data, horizon: usize) -> Result<()> {
+        let (Some(plans), Some(known)) = (&self.drivers, &history.drivers) else { return Ok(()) };
+        let (plan, known) = (plans.0[0], known.0[0]);
+        let rows = if self.history.is_some() { known.rows() } else { self.model.fitted.rows / history.series.len() };
+        let (ahead, behind) = (horizon - self.model.law().frame().driver_lag, known.rows().min(rows).min(8));
+        let repeats = || (1..=behind).all(|back| plan.row(rows - back).eq(known.row(known.rows() - back)));
+        let matters = || (0..ahead).any(|row| !plan.row(row).eq(plan.row(rows + row)));
+        require!(
+            plan.rows() < rows.saturating_add(ahead) || !repeats() || !matters(),
+            "drivers seems to start with the history's {rows} rows, but its first row is the forecast's first; pass drivers[{rows}:]"
+        );
+        Ok(())
+    }
+
     /// Checks everything, and finds the windows to start from.
     pub(crate) fn launch(&self, horizon: usize) -> Result<Launch> {
         let (law, frame) = (self.model.law(), self.model.law().frame());
@@ -168,6 +186,7 @@ impl<'a> Outlook<'a> {
             "drivers holds {plans} series, but the history holds {histories}; pass as many, or just one of either"
         );
         law.afford(histories.max(plans), horizon)?;
+        self.check_plan_starts_ahead(&history, horizon)?;
         let (mut used, mut starts) = (Excerpt::new(frame.widths(false)), Vec::new());
         for series in 0..histories.max(plans) {
             let run = law.rows_used(&history, series % histories)?;

@@ -1,11 +1,12 @@
 //! Forecasts from any rows of some data. Validation, backtests and users' forecasts all come here.
 
-use ndarray::{Array3, Axis, s};
+use ndarray::{Array3, Axis, aview1, s};
 
 use super::data::Data;
-use super::law::Law;
+use super::law::{Form, Law};
 use super::tracker::{Tracker, fill};
 use crate::error::{Error, Result, counted};
+use crate::extent::Extent;
 use crate::gpu::Device;
 use crate::graph::{Model, OnDivergence};
 use crate::{memory, work};
@@ -125,6 +126,9 @@ impl Law {
     /// Writes `horizon` rows for each start to `out`, in the model's units. A forecast is NaN once it has diverged.
     pub fn roll(&self, launch: &Launch, horizon: usize, out: &mut [f64]) -> Result<()> {
         let (frame, count) = (self.frame(), launch.windows.dim().0);
+        if launch.device == Device::GpuF32 && frame.inputs.extent.mean.iter().any(|&mean| mean != 0.0) {
+            return self.roll_centred(launch, horizon, out);
+        }
         let (usual, channels) = (frame.fence(), frame.channels);
         if frame.local.is_none() {
             launch.run(self.model()?, 0..count, horizon, out)?;
@@ -145,13 +149,34 @@ impl Law {
                 }
                 None => {}
             }
-            if let Some(step) = stay(out, &fence).filter(|_| self.fenced) {
+            // Far from its data a model means nothing, so there even a touch is no rescue.
+            let far = fence.iter().zip(&usual).any(|([low, high], usual)| high - low > 2.0 * (usual[1] - usual[0]));
+            if let Some(step) = stay(out, &fence, if far { 1 } else { STAY }).filter(|_| self.fenced) {
                 out[step * channels..].fill(f64::NAN);
             }
             Ok(())
         };
         work::sized(cost, || work::map(out.chunks_exact_mut(horizon * channels).enumerate().collect(), cost, finish))
             .map(drop)
+    }
+
+    /// The same about the data's mean, since an offset would use up the digits of single precision.
+    fn roll_centred(&self, launch: &Launch, horizon: usize, out: &mut [f64]) -> Result<()> {
+        let (mut frame, means) = (self.frame().clone(), &self.frame().inputs.extent.mean);
+        let Extent { min, max, mean } = &mut frame.inputs.extent;
+        [min, max, mean]
+            .into_iter()
+            .for_each(|values| values.iter_mut().zip(means).for_each(|(value, mean)| *value -= mean));
+        let (ours, driven) = means.split_at(frame.channels);
+        let launch = Launch {
+            windows: &launch.windows - &aview1(ours),
+            drivers: &launch.drivers - &aview1(driven),
+            device: launch.device,
+        };
+        let form = Form { frame: frame.into(), ..self.form.clone() };
+        form.law(self.matrix().as_ref(), self.fenced, None).roll(&launch, horizon, out)?;
+        out.iter_mut().zip(ours.iter().cycle()).for_each(|(value, mean)| *value += mean);
+        Ok(())
     }
 
     /// The same, into a new array.
@@ -181,12 +206,12 @@ pub(crate) fn touches(row: &[f64], fence: &[[f64; 2]]) -> bool {
 }
 
 /// The step at which a forecast began to ride its fence, if it did.
-fn stay(forecast: &[f64], fence: &[[f64; 2]]) -> Option<usize> {
+fn stay(forecast: &[f64], fence: &[[f64; 2]], allowed: usize) -> Option<usize> {
     let (mut level, mut began) = (0_usize, 0);
     for (step, row) in forecast.chunks_exact(fence.len()).enumerate() {
         began = if level == 0 { step } else { began };
         level = if touches(row, fence) { level + 2 } else { level.saturating_sub(1) };
-        if level >= 2 * STAY {
+        if level >= 2 * allowed {
             return Some(began);
         }
     }

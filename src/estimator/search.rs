@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::Ngrc;
 use super::identify;
 use super::law::Shape;
+use super::score::HOLDS;
 use super::trial::{Ground, Trial, best};
 use crate::error::Result;
 use crate::work::{self, Stage};
@@ -275,6 +276,8 @@ impl<'a> Search<'a> {
         ranked.sort_by(|a, b| size(a).cmp(&size(b)).then(a.merit().total_cmp(&b.merit())));
         let plain = |trial: &Trial| trial.form().shape().p == 1 && trial.form().frame.bends.is_empty();
         if let Some(linear) = ranked.iter().copied().find(|trial| plain(trial)) {
+            // The score favours the median, which on spiky noise is far below the mean. The squared error does not.
+            ranked.retain(|trial| plain(trial) || trial.score.first[0] < HOLDS.max(0.9 * linear.score.first[0]));
             let gain = |trial: &Trial| {
                 GAIN[usize::from(ground.recurrent || ground.frame.infers || trial.form().shape().p == 1)]
             };

@@ -10,6 +10,10 @@ use super::frame::{Bend, Warp};
 use super::knowledge::Rebase;
 use super::score::HOLDS;
 use crate::error::{Result, counted, require};
+use crate::extent::Extent;
+
+/// A value this many deviations from the mean is pointed out, since it alone can decide a fit.
+const OUTLIER: f64 = 10.0;
 
 impl Bend {
     fn name(&self, inner: &str) -> String {
@@ -115,6 +119,15 @@ impl fmt::Display for Forecaster {
             counted(*windows, "window"),
             counted(*gaps, "gap row")
         )?;
+        let (Extent { min, max, mean }, inputs) = (&frame.inputs.extent, &frame.inputs);
+        let extreme = |c: usize| (max[c] - mean[c]).max(mean[c] - min[c]) / inputs.scale(c);
+        if let Some(c) = (0..frame.channels).find(|&c| extreme(c) > OUTLIER) {
+            write!(
+                f,
+                "\noutlier     channel {c} has a value {:.0} deviations from its mean; if it is a fault or a sentinel, write NaN there",
+                extreme(c)
+            )?;
+        }
         let Some(choice) = choice else {
             return write!(f, "\nsettings    all given: plain ridge regression, not validated");
         };

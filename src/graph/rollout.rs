@@ -16,7 +16,7 @@ use crate::series::{Batch, Runs};
 /// A forecast has diverged once it is this many times the data's size from the data's mean.
 const ESCAPE: f64 = 1e6;
 
-const REMEDY: &str = "scale the data to about [-1, 1] (prepare_esn_data with normalize=True), raise alpha or lower p, or pass on_divergence=\"nan\" to keep the other series";
+const REMEDY: &str = "scale the data to about [-1, 1] (prepare_esn_data with normalize=True), raise alpha or lower p, check that a readout before Add was given increments, or pass on_divergence=\"nan\" to keep the other series";
 
 /// How far each fed-back channel may stray.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -160,6 +160,11 @@ impl<'a> Rollout<'a> {
             rows >= least,
             "{past} has {}, but the model's delays need the last {least}; pass more history",
             counted(rows, "row")
+        );
+        require!(
+            horizon == 1 || self.past.len() == 1 || !self.future.is_empty(),
+            "{future} is missing; pass each driver's next {}",
+            counted(horizon - 1, "row")
         );
         if horizon > 1 || !self.future.is_empty() {
             check_inputs(&self.future, future, &model.input_widths()[1..], batch)?;

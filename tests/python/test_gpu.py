@@ -283,3 +283,17 @@ os.wait()
 layer([1.0])
 """
     assert "does not survive a fork" in run_script(code)
+
+
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_the_estimator_forecasts_as_on_the_cpu_whatever_the_offset(device, offset):
+    series = ngrc.lorenz(800)[0] + offset
+    on_cpu, on_gpu = (ngrc.NGRC(2, 1, 2, 1e-3, device=where).fit(series) for where in ("cpu", device))
+    assert_allclose(on_gpu.forecast(20), on_cpu.forecast(20), rtol=0, atol=1e-6 if device == "gpu" else 1e-3)
+    assert pickle.loads(pickle.dumps(on_gpu)).forecast(20).tolist() == on_gpu.forecast(20).tolist()
+
+
+def test_a_searched_driven_estimator_runs_on_the_gpu(device):
+    series = ngrc.lorenz(620)[0]
+    model = ngrc.NGRC(k=[1, 2], s=1, p=3, device=device).fit(series[:600, 1:], drivers=series[:600, :1])
+    assert_allclose(model.forecast(20, drivers=series[600:, :1]), series[600:, 1:], rtol=0, atol=0.01)
