@@ -1,9 +1,8 @@
 """Data and calls that would give a plausible but wrong forecast."""
 
+import ngrc
 import numpy as np
 import pytest
-
-import ngrc
 
 
 @pytest.mark.parametrize("seed", range(4))
