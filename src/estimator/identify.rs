@@ -366,7 +366,8 @@ pub(crate) fn trials(ground: Ground, k: usize, degrees: Option<&[usize]>, error:
         if degrees.is_none_or(|degrees| degrees.contains(&p)) {
             let laws: Vec<Law> = estimates.iter().map(|estimate| estimate.law.clone()).collect();
             let (score, penalty) = (exam.score(&laws, data, &mut Vec::new())?, estimates[runs.len() - 1].prior.clone());
-            let alpha = (penalty.iter().map(|precision| precision.ln()).sum::<f64>() / penalty.len() as f64).exp();
+            // The ridge penalty that would allow weights of the same mean square.
+            let alpha = penalty.len() as f64 / penalty.iter().map(|precision| 1.0 / precision).sum::<f64>();
             let measurement = laws[0]
                 .noise
                 .as_ref()
