@@ -23,10 +23,15 @@ class Shape:
     cumulative: bool = True
     alpha: float = 1e-3
     drivers: int = 0  # so many of the d channels, the last ones, are known ahead and not forecast
+    stable: bool = False  # whether the fit must avoid the normal equations
 
     @property
     def fed(self):
         return self.d - self.drivers
+
+    @property
+    def warmup(self):
+        return max(WARMUP, (self.k - 1) * self.s + 1)
 
 
 @functools.cache
@@ -58,18 +63,19 @@ class GraphApi:
         return self.parts
 
     def readout(self, width, shape):
-        return self.lib.layers.CGReadoutLayer(width, shape.fed, name="output", alpha=shape.alpha)
+        solver = "qr" if shape.stable else "auto"
+        return self.lib.layers.CGReadoutLayer(width, shape.fed, name="output", alpha=shape.alpha, solver=solver)
 
     def features(self, x):
         self.layer.reset_state()
         return self.layer(self.wrap(x))
 
     def fit(self, x):
-        inputs = self.inputs(x)
+        inputs, warmup = self.inputs(x), self.shape.warmup
         self.lib.ESNTrainer(self.model).fit(
-            warmup_inputs=tuple(part[:, :WARMUP] for part in inputs),
-            train_inputs=tuple(part[:, WARMUP:-1] for part in inputs),
-            targets={"output": inputs[0][:, WARMUP + 1 :]},
+            warmup_inputs=tuple(part[:, :warmup] for part in inputs),
+            train_inputs=tuple(part[:, warmup:-1] for part in inputs),
+            targets={"output": inputs[0][:, warmup + 1 :]},
         )
 
     def forecast(self, history, horizon):
@@ -97,14 +103,15 @@ class Resdag(GraphApi):
         self.model.double()
 
     def readout(self, width, shape):
-        return self.lib.CholeskyReadoutLayer(width, shape.fed, name="output", alpha=shape.alpha)
+        kind = self.lib.SVDReadoutLayer if shape.stable else self.lib.CholeskyReadoutLayer
+        return kind(width, shape.fed, name="output", alpha=shape.alpha)
 
 
 class Reservoirpy:
     """Exact degree only, so it runs just the p=2 and non-cumulative shapes."""
 
     def __init__(self, shape):
-        if (shape.cumulative and shape.p > 2) or shape.p == 1 or shape.drivers:
+        if (shape.cumulative and shape.p > 2) or shape.p == 1 or shape.drivers or shape.stable:
             raise NotImplementedError
         self.shape = shape
 
@@ -121,7 +128,7 @@ class Reservoirpy:
 
         self.model = self.node() >> Ridge(ridge=self.shape.alpha)
         x = x[0] if len(x) == 1 else x
-        self.model.fit(x[..., :-1, :], x[..., 1:, :], warmup=WARMUP)
+        self.model.fit(x[..., :-1, :], x[..., 1:, :], warmup=self.shape.warmup)
 
     def forecast(self, history, horizon):
         if len(history) > 1:
@@ -136,7 +143,7 @@ class Rclib:
     """C++ on Eigen. It has no tap spacing, no batches and no way to read the features."""
 
     def __init__(self, shape):
-        if shape.s > 1 or not shape.cumulative or shape.drivers:
+        if shape.s > 1 or not shape.cumulative or shape.drivers or shape.stable:
             raise NotImplementedError
         self.shape = shape
 
@@ -151,7 +158,7 @@ class Rclib:
         self.model = ESN()
         self.model.add_reservoir(reservoirs.Nvar(self.shape.k, self.shape.p))
         self.model.set_readout(readouts.Ridge(self.shape.alpha, include_bias=True, solver="cholesky"))
-        self.model.fit(x[0, :-1], x[0, 1:], washout_len=WARMUP)
+        self.model.fit(x[0, :-1], x[0, 1:], washout_len=self.shape.warmup)
 
     def forecast(self, history, horizon):
         return np.stack([self.model.predict_generative(h, horizon) for h in history])

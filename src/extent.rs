@@ -9,7 +9,7 @@ use crate::work;
 const LEAF: usize = 1 << 19;
 
 /// Rows summed side by side, which keeps every vector full whatever the number of channels.
-fn stripe(channels: usize) -> usize {
+pub(crate) fn stripe(channels: usize) -> usize {
     if channels < 32 { 16 } else { 1 }
 }
 
@@ -20,16 +20,11 @@ pub(crate) struct Extent {
     pub mean: Vec<f64>,
 }
 
-/// Calls `visit` with the values of each run in a stretch, row after row.
+/// Calls `visit` with the values of a stretch of the runs, some whole rows at a time.
 fn each_run(batch: &Batch, runs: &Runs, stretch: std::ops::Range<usize>, mut visit: impl FnMut(&[f64])) {
     let mut staged = Vec::new();
-    for run in runs.within(stretch) {
-        let series = batch.0[run.series].slice(run.rows);
-        visit(series.flat().unwrap_or_else(|| {
-            staged.resize(series.rows() * series.channels(), 0.0);
-            series.for_each(|i, value| staged[i] = value);
-            &staged
-        }));
+    for (_, piece) in runs.within(stretch).flat_map(|run| batch.0[run.series].slice(run.rows).pieces()) {
+        visit(piece.flattened(&mut staged));
     }
 }
 

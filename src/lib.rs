@@ -29,6 +29,7 @@
 // Each module uses only those above it.
 mod error;
 
+mod device;
 mod memory;
 mod tensor;
 mod work;
@@ -42,9 +43,13 @@ mod extent;
 mod features;
 mod ridge;
 
-// These two use each other: a graph hands its programs to the GPU.
-mod gpu;
+pub mod metrics;
+
 mod graph;
+
+mod gpu;
+
+mod engine;
 
 mod estimator;
 
@@ -56,14 +61,13 @@ pub mod doctest;
 #[cfg(feature = "python")]
 mod python;
 
+pub use device::Device;
+pub use engine::{Rollout, State, Stream, Training};
 pub use error::{Error, Result};
 pub use estimator::{Backtest, Candidate, Data, Forecaster, Jacobian, Live, Ngrc, Outlook, Warp};
 pub use features::{NgBuilder, NgReservoir};
-pub use gpu::{Adapter, Device, devices};
-pub use graph::{
-    EchoBuilder, EchoReservoir, Graph, Layer, Model, OnDivergence, Readout, Rollout, Standardize, State, Stream,
-    Symbol, Training,
-};
+pub use gpu::{Adapter, devices};
+pub use graph::{EchoBuilder, EchoReservoir, Graph, Layer, Model, OnDivergence, Readout, Standardize, Symbol};
 pub use kernels::instruction_set;
 pub use ndarray;
 pub use ridge::{Method, Report, Solver};

@@ -1,8 +1,10 @@
 //! Refuses a job that cannot fit, since a failed allocation aborts and an overcommitted one is killed.
 
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate};
+
 use crate::error::{Error, Result};
 
-/// Asking the system costs tens of microseconds, so smaller requests are taken on trust.
+/// Asking the system costs hundreds of microseconds, so smaller requests are taken on trust.
 const TRUSTED_BYTES: f64 = 32e6;
 
 /// Checks that `values` more `f64`s can be held. The count is a float so that it cannot overflow.
@@ -24,7 +26,12 @@ fn available() -> f64 {
         return f64::INFINITY;
     }
     let machine = system.available_memory() + system.free_swap();
-    // A container's file cache can be reclaimed, so only its resident memory is taken.
-    let container = system.cgroup_limits().map(|limits| limits.total_memory.saturating_sub(limits.rss));
-    machine.min(container.unwrap_or(u64::MAX)) as f64
+    // A batch job's or a service's limit is on its own group, and a container's may be seen only at the root.
+    let own = sysinfo::Pid::from_u32(std::process::id());
+    let (only_own, nothing) = (ProcessesToUpdate::Some(&[own]), ProcessRefreshKind::nothing().without_tasks());
+    system.refresh_processes_specifics(only_own, false, nothing);
+    let groups = [system.cgroup_limits(), system.process(own).and_then(sysinfo::Process::cgroup_limits)];
+    // A group's file cache can be reclaimed, so only its resident memory is taken.
+    let limited = groups.into_iter().flatten().filter(|limits| limits.total_memory < system.total_memory());
+    limited.map(|limits| limits.total_memory.saturating_sub(limits.rss)).fold(machine, u64::min) as f64
 }

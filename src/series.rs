@@ -5,6 +5,14 @@ use std::ops::Range;
 use ndarray::{ArrayBase, ArrayView, ArrayView2, Axis, Data, Dimension, Ix1, Ix2, Ix3};
 
 use crate::error::{Error, Result, counted, require};
+use crate::kernels::vectorized;
+use crate::work;
+
+/// The values in a batch, at most. They are 8 TB, and one pass over more would look like a hang.
+const MAX_VALUES: f64 = 1e12;
+
+/// About the values that a scan takes at a time.
+const PIECE: usize = 2048;
 
 /// One series, shaped `(time, channels)`, with any strides.
 #[derive(Clone, Copy, Debug)]
@@ -126,27 +134,67 @@ impl<'a> Series<'a> {
         }
     }
 
-    /// The row, channel and value of the first entry that is NaN or infinite.
-    pub fn first_non_finite(&self) -> Option<(usize, usize, f64)> {
-        if self.flat().is_some_and(|flat| crate::kernels::vectorized!(|_simd| all_finite(flat))) {
-            return None;
-        }
-        with_view!(self, |view| {
-            view.indexed_iter()
-                .find(|(_, value)| !value.is_finite())
-                .map(|((row, channel), &value)| (row, channel, widen(value)))
+    /// The values row after row, copied to `staged` if they lie otherwise.
+    #[inline]
+    pub fn flattened<'s>(&self, staged: &'s mut Vec<f64>) -> &'s [f64]
+    where
+        'a: 's,
+    {
+        self.flat().unwrap_or_else(|| {
+            staged.resize(self.rows() * self.channels(), 0.0);
+            with_view!(self, |view| match view.as_slice() {
+                Some(values) => staged.iter_mut().zip(values).for_each(|(slot, &value)| *slot = widen(value)),
+                None => {
+                    for (c, column) in view.columns().into_iter().enumerate() {
+                        let slots = staged[c..].iter_mut().step_by(view.ncols());
+                        slots.enumerate().for_each(|(row, slot)| *slot = widen(column[row]));
+                    }
+                }
+            });
+            staged
         })
+    }
+
+    /// Pieces that stay in cache, each with its first row. All but the last have a multiple of 16 rows.
+    pub fn pieces(self) -> impl Iterator<Item = (usize, Self)> {
+        let (rows, step) = (self.rows(), (PIECE / self.channels().max(1) + 1).next_multiple_of(16));
+        (0..rows).step_by(step).map(move |row| (row, self.slice(row..rows.min(row + step))))
+    }
+
+    /// Calls `visit` with the row, channel and value of each entry that is not `sound`, in order.
+    pub fn each_unless(
+        self,
+        sound: impl Fn(f64) -> bool,
+        mut visit: impl FnMut(usize, usize, f64) -> Result<()>,
+    ) -> Result<()> {
+        let (channels, mut staged) = (self.channels(), Vec::new());
+        for (index, (first, piece)) in self.pieces().enumerate() {
+            let values = piece.flattened(&mut staged);
+            if !vectorized!(|_simd| all(values, &sound)) {
+                for (i, &value) in values.iter().enumerate().filter(|(_, value)| !sound(**value)) {
+                    visit(first + i / channels, i % channels, value)?;
+                }
+            }
+            work::check_at(index)?;
+        }
+        Ok(())
     }
 }
 
 /// The flag is as wide as the values, so that this vectorises.
 #[inline(always)]
-fn all_finite(values: &[f64]) -> bool {
-    let mut finite = 1;
-    for value in values {
-        finite &= u64::from(value.abs() <= f64::MAX);
+fn all(values: &[f64], sound: &impl Fn(f64) -> bool) -> bool {
+    let mut all = 1;
+    for &value in values {
+        all &= u64::from(sound(value));
     }
-    finite == 1
+    all == 1
+}
+
+/// The same as `f64::is_finite`, in a form that vectorises.
+#[inline(always)]
+pub(crate) fn is_finite(value: f64) -> bool {
+    value.abs() <= f64::MAX
 }
 
 #[inline(always)]
@@ -228,6 +276,7 @@ impl<'a> Batch<'a> {
             "{name} holds {} series, but the first input holds {count}; pass the same series in each",
             self.len()
         );
+        let values = channels as f64 * self.0.iter().map(|series| series.rows() as f64).sum::<f64>();
         for series in &self.0 {
             let (rows, found) = (series.rows(), series.channels());
             let remedy = if rows == channels && found == 1 {
@@ -245,6 +294,7 @@ impl<'a> Batch<'a> {
                 counted(channels, "channel")
             );
         }
+        require!(values <= MAX_VALUES, "{name} holds {values:e} values, past the limit of {MAX_VALUES:e}; pass a part");
         Ok(())
     }
 
@@ -261,12 +311,13 @@ impl<'a> Batch<'a> {
     /// Checks that the last `rows` of each series are finite.
     pub(crate) fn check_finite(&self, name: &dyn std::fmt::Display, rows: usize) -> Result<()> {
         for (index, series) in self.0.iter().enumerate() {
-            if let Some((row, channel, value)) = series.tail(rows).first_non_finite() {
+            series.tail(rows).each_unless(is_finite, |row, channel, value| {
                 let row = row + series.rows().saturating_sub(rows);
-                return Err(Error::Invalid(format!(
+                Err(Error::Invalid(format!(
                     "{name} has {value} at series {index}, row {row}, channel {channel}; fill it in, or cut the series there"
-                )));
-            }
+                )))
+            })?;
+            work::check_at(index)?;
         }
         Ok(())
     }

@@ -67,8 +67,17 @@ impl Contents {
         let (json, tensors) = with_table(Tensors::new(), || serde_json::to_string(&document));
         let values: usize = tensors.values().map(|tensor| tensor.len()).sum();
         memory::afford(2.0 * values as f64, || "saving the model".into())?;
-        let data: Vec<Vec<u8>> =
-            tensors.values().map(|tensor| tensor.iter().flat_map(|value| value.to_le_bytes()).collect()).collect();
+        let little_endian = |tensor: &ArcArray<f64, IxDyn>| {
+            let tensor = tensor.as_standard_layout();
+            tensor
+                .as_slice()
+                .unwrap_or_default()
+                .iter()
+                .map(|value| value.to_le_bytes())
+                .collect::<Vec<_>>()
+                .into_flattened()
+        };
+        let data: Vec<Vec<u8>> = tensors.values().map(little_endian).collect();
         let views = tensors
             .iter()
             .zip(&data)

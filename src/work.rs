@@ -43,7 +43,7 @@ pub struct Progress {
 /// }
 ///
 /// let lorenz = ngrc::systems::Lorenz::default();
-/// let result = ngrc::watch(Deadline(std::time::Instant::now()), || lorenz.sample(1, usize::MAX / 2));
+/// let result = ngrc::watch(Deadline(std::time::Instant::now()), || lorenz.sample(1, 1_000_000_000_000));
 /// assert!(matches!(result, Err(ngrc::Error::Interrupted)));
 /// ```
 pub trait Watcher {
@@ -127,6 +127,12 @@ pub(crate) fn check() -> Result<()> {
     let stopped = role.shared.as_ref().is_some_and(|shared| shared.stopped.load(Relaxed));
     ROLE.set(role);
     if stopped { Err(Error::Interrupted) } else { Ok(()) }
+}
+
+/// The same for a loop of short turns, at only some of them.
+#[inline]
+pub(crate) fn check_at(turn: usize) -> Result<()> {
+    if turn % 64 == 63 { check() } else { Ok(()) }
 }
 
 /// A counted stretch of work. Only the outermost one is reported.

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+
+_MOST_LISTED = 1_000_000
 
 
 def integer(name: str, value: Any, least: int = 0) -> int:
@@ -21,10 +25,17 @@ def integer(name: str, value: Any, least: int = 0) -> int:
     return int(value)
 
 
+def listed(name: str, values: Iterable[Any]) -> list[Any]:
+    items = list(itertools.islice(values, _MOST_LISTED + 1))
+    if len(items) > _MOST_LISTED:
+        raise ValueError(f"{name} must hold at most {_MOST_LISTED:,} values")
+    return items
+
+
 def integers(name: str, values: Any, least: int = 0) -> list[int]:
     if isinstance(values, str) or not np.iterable(values):
         raise TypeError(f"{name} must be a sequence of integers, got {values!r}")
-    return [integer(f"each of {name}", value, least) for value in values]
+    return [integer(f"each of {name}", value, least) for value in listed(name, values)]
 
 
 def real(name: str, value: Any) -> float:

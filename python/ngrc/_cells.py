@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Sequence
 
 import polars as pl
@@ -16,6 +17,8 @@ _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H%M%S"]
 
 def _reading(cells: pl.Series, decimal: str) -> pl.Series:
     """Null where a cell is not a number with that decimal mark."""
+    if decimal == "." and (plain := cells.cast(pl.Float64, strict=False)).null_count() == cells.null_count():
+        return plain
     group = "[{}'\N{RIGHT SINGLE QUOTATION MARK}\\s]".format("," if decimal == "." else ".")
     cells = cells.str.replace_all("\N{MINUS SIGN}", "-", literal=True)
     grouped = cells.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d*)?$").fill_null(False)
@@ -50,6 +53,8 @@ def numbers(columns: Sequence[pl.Series], decimal: str | None, usual: bool) -> l
 
 def _tidy(cells: pl.Series) -> pl.Series:
     """Dates with hyphens between their parts, no weekday, and a space before any time."""
+    if cells.str.contains(r"^[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9:.]+)?$").all():
+        return cells
     for pattern, replacement in (
         (r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+", ""),
         (r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*", "${1}"),
@@ -77,15 +82,20 @@ def _readings(cells: pl.Series) -> dict[str, pl.Series]:
     cells, readings = _tidy(cells), {}
     zone = "%#z" if cells.head(1).str.contains(r" .*[-+]\d\d(:?\d\d)?$")[0] else ""
     # Spreadsheets leave out the time at midnight.
-    clocks = [f" {clock}{zone}" for clock in _CLOCKS if cells.str.contains(" ").any()] + [""] * (not zone)
+    timed = cells.str.contains(" ", literal=True).any()
+    clocks = [f" {clock}{zone}" for clock in _CLOCKS if timed] + [""] * (not zone)
     for date in _YEAR_FIRST + _YEAR_LAST:
         # The parser would take a year of two digits, or a month of one, out of almost anything.
         shape = {"%Y%m%d": r"^\d{8}( |$)", "%Y%m": r"^(19|20)\d{4}$"}.get(date)
-        fits = cells.str.contains(shape or (r"^\d{4}-" if date in _YEAR_FIRST else r"^\S*\D\d{4}( |$)"))
-        if fits[0]:
-            parsed = [_parsed(cells.set(~fits, None), date + clock) for clock in clocks if "%d" in date or not clock]
-            if parsed and (reading := pl.select(pl.coalesce(parsed)).to_series())[0] is not None:
-                readings[date] = reading
+        shape = shape or (r"^\d{4}-" if date in _YEAR_FIRST else r"^\S*\D\d{4}( |$)")
+        spellings = [date + clock for clock in clocks if "%d" in date or not clock]
+        if re.search(shape, cells[0]) and any(_parsed(cells[:1], spelling)[0] for spelling in spellings):
+            fitting = cells.set(~cells.str.contains(shape), None)
+            reading = _parsed(fitting, spellings[0])
+            for spelling in spellings[1:]:
+                if reading.has_nulls():
+                    reading = reading.fill_null(_parsed(fitting, spelling))
+            readings[date] = reading
     return readings
 
 

@@ -23,6 +23,7 @@ _VALUE = re.compile(
 )
 _SURELY_DATA = re.compile(r"[-+]?\d+([-/.,:T ]\d+)*|#[A-Z/0]+[!?]")
 _NOTE = re.compile(r"#\s|[^\W\d]+\W+\w")
+_MISSING = f"(?i)^({'|'.join(map(re.escape, _cells.MISSING))})$"
 # Titles and the header lie within this many rows of the top.
 _TOP = 200
 
@@ -189,7 +190,7 @@ def _text_table(data: bytes, options: Namespace) -> tuple[pl.DataFrame, str | No
     rows, filled = rows[int(top[start]) : end], filled[top[start] : end]
     cells: list[pl.Series] = []
     for name, column in zip(names, rows.get_columns(), strict=True):
-        absent = column.str.to_lowercase().is_in(_cells.MISSING) | column.is_in(options.missing)
+        absent = column.str.contains(_MISSING) | column.is_in(options.missing)
         if name or not absent.all():
             if not name and cells:
                 raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 
 from ngrc import _core
 from ngrc._analysis import Analysis
-from ngrc._arguments import choice, device_name, flag, integer, raises, real
+from ngrc._arguments import choice, device_name, flag, integer, listed, raises, real
 from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, holds_frames, library_of, with_axes
 from ngrc._sklearn_protocol import SklearnProtocol
 from ngrc.errors import DivergenceError, NotFittedError
@@ -45,7 +45,7 @@ def _options(name: str, given: Any, convert: Callable[[str, Any], Any]) -> list[
     if isinstance(given, str):
         choice(f"{name}, as text,", given, ("auto",))
         return None
-    return [convert(name, value) for value in (given if np.iterable(given) else [given])]
+    return [convert(name, value) for value in (listed(name, given) if np.iterable(given) else [given])]
 
 
 def _weights(weights: Any, series: Any) -> Any:
@@ -378,11 +378,11 @@ class NGRC(Analysis, SklearnProtocol):
         model._native = native
         described = model._described()
         for name, value in described["settings"].items():
-            listed = name in ("k", "s", "p", "alpha")
+            searched = name in ("k", "s", "p", "alpha")
             setattr(
                 model,
                 name,
-                value if not listed else "auto" if value is None else value[0] if len(value) == 1 else value,
+                value if not searched else "auto" if value is None else value[0] if len(value) == 1 else value,
             )
         model._labels = {"axes": 2, "y_axes": 2 if described["infers"] else None, **(described["labels"] or {})}
         return model
@@ -458,10 +458,11 @@ def fit_each(model: NGRC, many_series: Any, *, drivers: Any = None) -> list[NGRC
             raise ValueError(
                 "many_series must be a list, or (series, time, channels); for one channel add [:, :, None]"
             )
-        outcomes = [2] * len(data[0])
+        outcomes = []
 
     labels = {axes: {"axes": axes, "y_axes": None} for axes in (1, 2, 3)}
-    natives = iter(_core.fit_each(settings, data))
+    results = _core.fit_each(settings, data)
+    natives, outcomes = iter(results), outcomes or [2] * len(results)
     for index, axes in enumerate(outcomes):
         if type(axes) is int:
             outcomes[index] = native = next(natives)

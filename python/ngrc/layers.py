@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ngrc._arguments import choice, device_name, flag, integer, integers, real
+from ngrc._arguments import choice, device_name, flag, integer, integers, listed, real
 from ngrc._arrays import as_float64
 from ngrc._layer import Layer, Reservoir, setting
 from ngrc.errors import NotFittedError
@@ -332,11 +333,13 @@ class Standardize(Layer):
     def __init__(self, num_features: int, mean: ArrayLike | None = None, std: ArrayLike | None = None) -> None:
         count, learned = integer("num_features", num_features, least=1), mean is None and std is None
 
-        def listed(name: str, values: ArrayLike | None, default: float) -> list[float]:
+        def each(name: str, values: ArrayLike | None, default: float) -> list[float]:
             array = as_float64(default if values is None else values, name)
-            return [real(name, value) for value in (np.full(count, array) if array.ndim == 0 else array.flat)]
+            return [
+                real(name, value) for value in listed(name, repeat(array[()], count) if array.ndim == 0 else array.flat)
+            ]
 
-        statistics = None if learned else {"mean": listed("mean", mean, 0), "std": listed("std", std, 1)}
+        statistics = None if learned else {"mean": each("mean", mean, 0), "std": each("std", std, 1)}
         self._build({"num_features": count, "learned": learned, "statistics": statistics})
 
     def _statistic(self, name: str) -> Array:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ngrc import _core
 from ngrc._arguments import choice, flag, integer
 from ngrc._arrays import as_batch, with_axes
 
@@ -25,43 +26,31 @@ _STATISTICS = {
 }
 
 
-def _float64_batch(data: ArrayLike) -> tuple[Array, int]:
-    batch, axes = as_batch(data, "data")
-    return batch.astype(np.float64, copy=False), axes
-
-
-def _statistics(data: Array, method: str, first_row: int = 0) -> dict[str, Array]:
+def _statistics(data: Array, method: str, name: str = "data") -> dict[str, Array]:
     if not data.size:
         raise ValueError(f"data is empty, with shape {data.shape}; pass at least one row")
-    if not np.isfinite(data).all():
-        series, row, channel = np.argwhere(~np.isfinite(data))[0]
-        raise ValueError(f"data is not finite at series {series}, row {first_row + row}, channel {channel}; fill it in")
-    over: dict[str, Any] = {"axis": (0, 1), "keepdims": True}
-    low, high = data.min(**over), data.max(**over)
-    # A constant channel's mean is exact, so that rounding is not mistaken for spread.
-    mean = np.where(low == high, low, data.mean(**over))
-    largest = np.maximum(high - mean, mean - low)
+    low, high, mean, deviation = np.array(_core.statistics(data, name))[:, None, None]
     if method == "minmax":
         *shift, spread = low, high - low
     elif method == "noncentered":
         shift, spread = [], np.maximum(-low, high)
     elif method == "standard":
-        squares = np.square((data - mean) / np.where(largest == 0, 1, largest)).sum(**over)
-        *shift, spread = mean, largest * np.sqrt(squares / max(data.shape[0] * data.shape[1] - 1, 1))
+        rows = data.shape[0] * data.shape[1]
+        *shift, spread = mean, deviation * np.sqrt(rows / max(rows - 1, 1))
     else:
-        *shift, spread = mean, largest
+        *shift, spread = mean, np.maximum(high - mean, mean - low)
     return dict(zip(_STATISTICS[method], [*shift, np.where(spread == 0, 1.0, spread)], strict=True))
 
 
-def _affine(data: Array, method: str, stats: dict[str, Array]) -> tuple[Any, Any, Any]:
-    """``a``, ``b`` and ``c`` such that normalising is ``(data - a) / b + c``."""
-    names = _STATISTICS[method]
-    if not all(name in (stats or ()) and np.size(stats[name]) == data.shape[2] for name in names):
-        raise ValueError(f"for {method!r}, stats must hold {names}, with a value for each of {data.shape[2]} channels")
-    *shift, spread = (np.ravel(stats[name]) for name in names)
-    if method == "minmax":
-        return shift[0], spread / 2, -1
-    return shift[0] if shift else 0, spread, shift[0] if method == "meanpreserving" else 0
+def _rescaled(data: Array, method: str, stats: dict[str, Array], undo: bool = False) -> Array:
+    names, channels = _STATISTICS[method], data.shape[2]
+    if not all(name in (stats or ()) and np.size(stats[name]) == channels for name in names):
+        raise ValueError(f"for {method!r}, stats must hold {names}, with a value for each of {channels} channels")
+    *given, spread = (np.ravel(stats[name]).tolist() for name in names)
+    shift, ones = given[0] if given else [0] * channels, [1] * channels
+    offset = shift if method == "meanpreserving" else [-1 if method == "minmax" else 0] * channels
+    terms = shift, [value / 2 for value in spread] if method == "minmax" else spread, ones, offset
+    return _core.rescale(data, terms[::-1] if undo else terms)[0]
 
 
 def normalize_data(
@@ -78,17 +67,15 @@ def normalize_data(
     >>> scaled, denormalize_data(scaled, "minmax", stats)
     (array([-1.,  0.,  1.]), array([ 0.,  5., 10.]))
     """
-    (batch, axes), method = _float64_batch(data), choice("method", method, tuple(_STATISTICS))
+    (batch, axes), method = as_batch(data, "data"), choice("method", method, tuple(_STATISTICS))
     stats = _statistics(batch, method) if stats is None else stats
-    shift, spread, offset = _affine(batch, method, stats)
-    return with_axes((batch - shift) / spread + offset, axes), stats
+    return with_axes(_rescaled(batch, method, stats), axes), stats
 
 
 def denormalize_data(data: ArrayLike, method: str, stats: dict[str, Array]) -> Array:
     """Undo :func:`normalize_data`, or the scaling in :func:`prepare_esn_data`."""
-    batch, axes = _float64_batch(data)
-    shift, spread, offset = _affine(batch, choice("method", method, tuple(_STATISTICS)), stats)
-    return with_axes((batch - offset) * spread + shift, axes)
+    batch, axes = as_batch(data, "data")
+    return with_axes(_rescaled(batch, choice("method", method, tuple(_STATISTICS)), stats, undo=True), axes)
 
 
 def prepare_esn_data(
@@ -120,7 +107,7 @@ def prepare_esn_data(
     >>> [part.astype(int).tolist() for part in prepare_esn_data(range(8), 2, 3)]
     [[0, 1], [2, 3, 4], [3, 4, 5], [4, 5], [6, 7]]
     """
-    (batch, axes), method = _float64_batch(data), choice("norm_method", norm_method, tuple(_STATISTICS))
+    (batch, axes), method = as_batch(data, "data"), choice("norm_method", norm_method, tuple(_STATISTICS))
     first, warmup = integer("discard_steps", discard_steps), integer("warmup_steps", warmup_steps, least=1)
     start = first + warmup
     end = start + integer("train_steps", train_steps, least=1)
@@ -134,10 +121,8 @@ def prepare_esn_data(
         )
     if stop == end + 1:
         warnings.warn("no rows are left for validation", UserWarning, stacklevel=2)
-    stats = _statistics(batch[:, start:end], method, start) if flag("normalize", normalize) else None
+    stats = _statistics(batch[:, start:end], method, f"data[{start}:{end}]") if flag("normalize", normalize) else None
     spans = (first, start), (start, end), (start + 1, end + 1), (end + 1 - warmup, end + 1), (end + 1, stop)
-    parts = [
-        batch[:, low:high] if stats is None else normalize_data(batch[:, low:high], method, stats)[0]
-        for low, high in spans
-    ]
+    parts = [batch[:, low:high] for low, high in spans]
+    parts = [part.astype(float, copy=False) if stats is None else _rescaled(part, method, stats) for part in parts]
     return *(with_axes(part, axes) for part in parts), *([stats] if flag("return_stats", return_stats) else [])

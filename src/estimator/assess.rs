@@ -1,11 +1,12 @@
 //! A fitted estimator on other data: one-step predictions, backtests and scores.
 
-use ndarray::{Array2, Array3, Axis, s};
+use ndarray::{Array2, Array3, ArrayView2, Axis, azip};
 
 use super::Forecaster;
 use super::data::{Data, Excerpt, SERIES, Usable};
 use super::frame::warped;
 use super::law::Law;
+use super::roll::Start;
 use super::tracker::Tracker;
 use super::validation::{Exam, attempt, spread_over, truth_after};
 use crate::error::{Result, counted, require};
@@ -59,16 +60,16 @@ impl Law {
                 }
                 tracking = true;
             }
+            if let Some(out) = row.checked_sub(first).map(|row| &mut out[row * frame.outputs()..][..frame.outputs()]) {
+                if tracking { out.copy_from_slice(&tracker.prediction) } else { out.fill(f64::NAN) }
+            }
             if tracking {
-                out[(row - first) * frame.outputs()..][..frame.outputs()].copy_from_slice(&tracker.prediction);
                 // An inferring model feeds nothing back, so a gap just passes through its window.
                 (tracking, complete) = (frame.infers || tracker.prediction.iter().all(|value| value.is_finite()), 0);
             }
             if !tracking {
                 complete = if data.is_complete(series, row) { complete + 1 } else { 0 };
-            }
-            if row % 4096 == 0 {
-                work::check()?;
+                work::check_at(row)?;
             }
         }
         Ok(())
@@ -82,7 +83,7 @@ impl Forecaster {
         for drivers in data.drivers.iter().flat_map(|drivers| &drivers.0) {
             frame.check_drivers("drivers", (0..drivers.rows()).flat_map(|row| drivers.row(row)))?;
         }
-        Ok((data.usable(SERIES)?, warped(data, &frame.bends)))
+        Ok((data.usable(SERIES)?, warped(data, &frame.bends)?))
     }
 
     /// A row for each row: `y`, or else that row as predicted from those before it. It is NaN until the window fills.
@@ -90,8 +91,9 @@ impl Forecaster {
     /// See [`Backtest`] for an example.
     pub fn predict<'a>(&self, data: impl Into<Data<'a>>) -> Result<Array3<f64>> {
         let (data, law) = (data.into(), self.law());
-        let ((usable, copy), rows, outputs) =
-            (self.checked(&data, false)?, data.series.common_rows(&"series")?, law.frame().outputs());
+        let (rows, outputs) = (data.series.common_rows(&"series")?, law.frame().outputs());
+        law.afford(data.series.len(), rows)?;
+        let (usable, copy) = self.checked(&data, false)?;
         let inner = copy.as_ref().map_or(data, Excerpt::data);
         let mut out = law.allocate(inner.series.len(), rows)?;
         // Only a filter, or a gap that is bridged, carries anything further than a window.
@@ -101,7 +103,6 @@ impl Forecaster {
             out.chunks_mut(leaf * outputs).enumerate().map(move |(piece, out)| (series, piece * leaf, out))
         });
         work::map(pieces.collect(), inner.rows().saturating_mul(500 + law.value()?.cost()), |(series, first, out)| {
-            out.fill(f64::NAN);
             law.predict_rows(&inner, series, first, out).map(|()| law.frame().unwarp(out))
         })?;
         Ok(out)
@@ -126,19 +127,27 @@ impl Forecaster {
         let mut forecasts =
             attempt(law, &copy.as_ref().map_or_else(|| data.clone(), Excerpt::data), &starts, horizon, &mut None)?;
         law.deliver(forecasts.as_slice_mut().unwrap_or_default(), horizon, crate::OnDivergence::Nan)?;
-        let truth = truth_after(&data, &starts, horizon);
-        let rmse_of = |forecast: &dyn Fn(usize, usize, usize) -> f64| {
-            Array2::from_shape_fn((horizon, law.frame().channels), |(step, c)| {
-                let known = truth.slice(s![.., step, c]).into_iter().enumerate().filter(|(_, truth)| !truth.is_nan());
-                let errors = known.map(|(origin, truth)| (forecast(origin, step, c) - truth).abs().min(f64::INFINITY));
-                let (norm, count) =
-                    errors.fold((0.0, 0.0), |(norm, count): (f64, f64), error| (norm.hypot(error), count + 1.0));
-                norm / count.sqrt()
-            })
-        };
-        let rmse = rmse_of(&|origin, step, c| forecasts[(origin, step, c)]);
-        let last_value_rmse =
-            rmse_of(&|origin, _, c| data.series.0[starts[origin].series].get(starts[origin].row - 1, c));
+        let (truth, frame) = (truth_after(&data, &starts, horizon)?, law.frame());
+        // Errors are summed in units of each channel's size, so that their squares can be held.
+        let mut units = frame.inputs.extent.sizes().take(frame.channels).collect::<Vec<_>>();
+        frame.unwarp(&mut units);
+        units.iter_mut().for_each(|unit| *unit = if unit.is_normal() { unit.abs() } else { 1.0 });
+        let scales = Array2::from_shape_fn((horizon, frame.channels), |(_, c)| 1.0 / units[c]);
+        let [mut ours, mut naive, mut counts] = [(); 3].map(|()| Array2::<f64>::zeros(scales.dim()));
+        for (origin, &Start { series, row }) in starts.iter().enumerate() {
+            let last: Vec<f64> = data.series.0[series].row(row - 1).collect();
+            let (truth, last) = (truth.index_axis(Axis(0), origin), last.repeat(horizon));
+            let last = ArrayView2::from_shape(scales.dim(), &last).unwrap_or(truth);
+            for (sums, forecast) in [(&mut ours, forecasts.index_axis(Axis(0), origin)), (&mut naive, last)] {
+                azip!((sum in sums, &forecast in forecast, &truth in truth, &scale in &scales) {
+                    let square = ((forecast - truth) * scale).powi(2);
+                    *sum += if truth.is_nan() { 0.0 } else if square.is_nan() { f64::INFINITY } else { square };
+                });
+            }
+            azip!((count in &mut counts, truth in truth) *count += f64::from(!truth.is_nan()));
+            work::check()?;
+        }
+        let [rmse, last_value_rmse] = [ours, naive].map(|sums| (sums / &counts).sqrt() / &scales);
         Ok(Backtest {
             origins: starts.iter().map(|start| (start.series, start.row)).collect(),
             forecasts,
@@ -165,7 +174,7 @@ impl Forecaster {
             let spread = crate::extent::Extent::of(&data.series, &runs, &"series")?.deviation(&data.series, &runs)?;
             // The data's own scale serves every model alike, whatever its warp.
             let scales = spread.iter().map(|&deviation| if deviation > 0.0 { 1.0 / deviation } else { 1.0 }).collect();
-            let exam = Exam::new(&data, &[runs], 100, scales);
+            let exam = Exam::new(&data, &[runs], 100, scales)?;
             return Ok(exam
                 .score(std::slice::from_ref(law), &copy.as_ref().map_or(data, Excerpt::data), &mut Vec::new())?
                 .digits());

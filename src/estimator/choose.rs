@@ -24,7 +24,7 @@ const LEAST_HORIZON: usize = 16;
 const FINALISTS: usize = 5;
 
 /// What a finalist is charged if all its long rollouts escape. More gives up accuracy for stability.
-const ESCAPE: f64 = 10.0;
+const ESCAPE: f64 = 5.0;
 
 /// The one-step error, in deviations, above which a warp is worth a search of its own.
 const ROUGH: f64 = 0.015;
@@ -59,7 +59,7 @@ impl Ngrc {
         let exam = |longest| {
             Exam::new(data, &held, longest, (0..frame.outputs()).map(|c| 1.0 / frame.target.scale(c)).collect())
         };
-        let (first_exam, recurrent) = (exam(MAX_HORIZON), is_recurrent(data, usable, folds, 4)?);
+        let (first_exam, recurrent) = (exam(MAX_HORIZON)?, is_recurrent(data, usable, folds, 4)?);
         let mut ground = Ground { data, frame: &frame, usable, folds, exam: &first_exam, recurrent };
 
         let mut search = Search::new(self, lag);
@@ -67,7 +67,7 @@ impl Ngrc {
         search.survey(ground)?;
         // Steps long after every forecast has failed tell the candidates apart no better than chance.
         let lasts = search.trials.iter().map(|trial| trial.score.held).fold(0.0, f64::max);
-        let shorter = exam(((2.0 * lasts) as usize).clamp(LEAST_HORIZON, MAX_HORIZON));
+        let shorter = exam(((2.0 * lasts) as usize).clamp(LEAST_HORIZON, MAX_HORIZON))?;
         if 3 * shorter.horizon < 2 * first_exam.horizon && !search.solved(ground) {
             ground.exam = &shorter;
             search.rescore(ground)?;
@@ -83,14 +83,14 @@ impl Ngrc {
             .filter(|_| rough)
             .filter_map(|warp| frame.bends_for(warp, data, &usable.after(0)))
         {
-            let copy = warped(all, &bends);
+            let copy = warped(all, &bends)?;
             let frame = Frame::of(
                 &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data),
                 &all_usable.after(0),
                 self,
                 bends,
             )?;
-            warps.extend(warped(data, &frame.bends).map(|copy| (Arc::new(frame), copy)));
+            warps.extend(warped(data, &frame.bends)?.map(|copy| (Arc::new(frame), copy)));
         }
         let views: Vec<Data> = warps.iter().map(|(_, copy)| copy.data()).collect();
         let mut grounds = vec![ground];
@@ -125,7 +125,7 @@ impl Ngrc {
                 (other.form().layer.lags() != trial.form().layer.lags())
                     || 2 * other.form().features() <= trial.form().features()
             });
-            let copy = warped(all, &trial.form().frame.bends);
+            let copy = warped(all, &trial.form().frame.bends)?;
             let (law, knowledge, alpha, escapes) = refit(
                 trial,
                 ground_of(trial),

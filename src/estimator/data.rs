@@ -5,8 +5,9 @@ use std::ops::Range;
 use ndarray::ArrayView2;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, counted, require};
-use crate::series::{Batch, Run, Runs, Series};
+use crate::error::{Result, counted, require};
+use crate::series::{Batch, Run, Runs, Series, is_finite};
+use crate::{memory, work};
 
 /// Series for an [`Ngrc`](crate::Ngrc), with anything that goes with them row for row.
 ///
@@ -115,53 +116,56 @@ impl<'a> Data<'a> {
         self.parts()[..2].iter().flatten().all(|part| part.0[series].row(row).all(f64::is_finite))
     }
 
-    /// Refuses infinity in a run, which unlike NaN is no gap. Returns whether all of it is finite.
-    pub(crate) fn check_run(&self, Run { series, rows }: &Run, names: Names) -> Result<bool> {
-        let mut finite = true;
-        for (part, name) in
-            self.parts().into_iter().zip(names).filter_map(|(part, name)| Some((part?.0[*series], name)))
-        {
-            let Some((first, ..)) = part.slice(rows.clone()).first_non_finite() else { continue };
-            finite = false;
-            for row in rows.start + first..rows.end {
-                if let Some((channel, value)) = part.row(row).enumerate().find(|(_, value)| value.is_infinite()) {
-                    return Err(Error::Invalid(format!(
-                        "{name} has {value} at series {series}, row {row}, channel {channel}; write NaN for a missing value"
-                    )));
+    /// The stretches of a run that each part leaves out, with that part's place. Infinity, unlike NaN, is refused.
+    pub(crate) fn left_out(&self, Run { series, rows }: &Run, names: Names) -> Result<Vec<(Range<usize>, usize)>> {
+        let mut found: Vec<(Range<usize>, usize)> = Vec::new();
+        for (place, part) in self.parts().into_iter().enumerate() {
+            let Some(part) = part.map(|part| part.0[*series].slice(rows.clone())) else { continue };
+            let note = |row, channel, value: f64| {
+                let (row, name) = (rows.start + row, names[place]);
+                require!(
+                    place < 3 || value == 0.0,
+                    "{name} must be finite and not negative, but is {value} at series {series}, row {row}"
+                );
+                require!(
+                    !value.is_infinite(),
+                    "{name} has {value} at series {series}, row {row}, channel {channel}; write NaN for a missing value"
+                );
+                match found.last_mut() {
+                    Some((last, theirs)) if *theirs == place && last.end >= row => last.end = row + 1,
+                    _ => found.push((row..row + 1, place)),
                 }
+                Ok(())
+            };
+            match place {
+                3 => part.each_unless(|weight| (weight > 0.0) & is_finite(weight), note)?,
+                _ => part.each_unless(is_finite, note)?,
             }
         }
-        Ok(finite)
+        Ok(found)
     }
 
     /// Finds the gaps in data whose shape has been checked.
     pub(crate) fn usable(&self, names: Names) -> Result<Usable> {
         let mut usable = Usable { targets: Vec::new(), gaps: 0 };
         for series in 0..self.series.len() {
-            let whole = Run { series, rows: 0..self.length(series) };
-            if self.check_run(&whole, names)? && self.weights.is_none() {
-                usable.targets.push((whole, 0));
-                continue;
-            }
-            let mut since = 0;
-            for row in whole.rows {
-                let weight = self.weights.as_ref().map_or(1.0, |weights| weights.0[series].get(row, 0));
-                require!(
-                    weight >= 0.0,
-                    "{} must not be negative or NaN, but is {weight} at series {series}, row {row}",
-                    names[3]
-                );
-                if !self.is_complete(series, row) {
-                    (since, usable.gaps) = (row + 1, usable.gaps + 1);
-                } else if self.y.as_ref().is_some_and(|y| y.0[series].row(row).any(f64::is_nan)) {
-                    usable.gaps += 1;
-                } else if weight > 0.0 {
-                    match usable.targets.last_mut() {
-                        Some((run, _)) if run.series == series && run.rows.end == row => run.rows.end += 1,
-                        _ => usable.targets.push((Run { series, rows: row..row + 1 }, since)),
-                    }
+            let length = self.length(series);
+            let mut left_out = self.left_out(&Run { series, rows: 0..length }, names)?;
+            left_out.sort_by_key(|(rows, _)| rows.start);
+            // Where the last stretch ended: of any part, of those that are gaps, and of those that break windows.
+            let (mut next, mut counted, mut since) = (0, 0, 0);
+            for (rows, place) in left_out.into_iter().chain([(length..length, 3)]) {
+                usable.targets.extend((next < rows.start).then_some((Run { series, rows: next..rows.start }, since)));
+                next = next.max(rows.end);
+                if place < 3 {
+                    usable.gaps += rows.end.saturating_sub(rows.start.max(counted));
+                    counted = counted.max(rows.end);
+                }
+                if place < 2 {
+                    since = since.max(rows.end);
                 }
             }
+            work::check_at(series)?;
         }
         Ok(usable)
     }
@@ -238,6 +242,21 @@ impl Excerpt {
             }
         }
         self.ends.last_mut().into_iter().for_each(|end| *end += run.rows.len());
+    }
+
+    /// Adds a whole series of `data` to the last one, in pieces between which the call may be stopped.
+    pub fn extend_whole(&mut self, data: &Data, series: usize) -> Result<()> {
+        for (turn, (first, piece)) in data.series.0[series].pieces().enumerate() {
+            self.extend(data, Run { series, rows: first..first + piece.rows() });
+            work::check_at(turn)?;
+        }
+        work::check_at(series)
+    }
+
+    /// One with room for so many rows, if they can be held.
+    pub fn with_room(widths: Widths, rows: usize) -> Result<Self> {
+        memory::afford(rows as f64 * widths.iter().sum::<usize>() as f64, || format!("a copy of {rows} rows"))?;
+        Ok(Self { parts: widths.map(|width| Values(Vec::with_capacity(rows * width))), ..Self::new(widths) })
     }
 
     /// Adds rows of drivers to the last series, whose own values are not known there.

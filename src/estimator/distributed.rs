@@ -19,8 +19,8 @@ use super::roll::{SPIN_UP, Start};
 use super::sample::{FILTERED, SAMPLE_VALUES, joined, stretches};
 use super::settings::Ngrc;
 use super::tether::{runs_away, stabilise};
+use crate::device::Device;
 use crate::error::{Error, Result, counted, require};
-use crate::gpu::Device;
 use crate::ridge::{Design, Factor, Gradient, Merge, Moments, Ridge, Rows};
 use crate::series::{Run, Runs};
 
@@ -100,7 +100,7 @@ impl Pass {
             if data.widths()[..3] != form.frame.widths(true)[..3] {
                 return Err(changed());
             }
-            let (runs, copy) = (usable.after(form.reach()), warped(data, &form.frame.bends));
+            let (runs, copy) = (usable.after(form.reach()), warped(data, &form.frame.bends)?);
             let data = copy.as_ref().map_or_else(|| data.clone(), Excerpt::data);
             match runs.rows() {
                 0 => Ok(Outcome::Nothing),
@@ -109,7 +109,7 @@ impl Pass {
         };
         match self {
             Self::Survey { reach, settings, bends } => {
-                let (rows, copy) = (usable.after(0), warped(data, bends));
+                let (rows, copy) = (usable.after(0), warped(data, bends)?);
                 let data = copy.as_ref().map_or_else(|| data.clone(), Excerpt::data);
                 let frame = (!seam && rows.rows() > 0).then(|| Frame::of(&data, &rows, settings, bends.clone()));
                 let (gaps, windows) = (if *seam { 0 } else { usable.gaps }, vec![usable.after(*reach).rows()]);
@@ -357,7 +357,7 @@ fn refit(census: &Census, sample: &Excerpt, law: Law, knowledge: Knowledge) -> R
         return Ok(sampled);
     }
     let (law, knowledge, residual) = census.regress(&form, law.fenced, |_| sampled.1.penalty.clone())?;
-    let copy = warped(&sample.data(), &form.frame.bends);
+    let copy = warped(&sample.data(), &form.frame.bends)?;
     let data = copy.as_ref().unwrap_or(sample).data();
     let usable = data.usable(SERIES)?;
     if law.fenced {

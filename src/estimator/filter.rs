@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::law::Form;
+use super::frame::Frame;
 
 /// A squared surprise beyond this many variances is taken as a real jump, which the state then follows.
 const JUMP: f64 = 20.0;
@@ -22,15 +22,14 @@ pub(crate) struct Noise {
 }
 
 impl Noise {
-    pub fn suits(&self, form: &Form) -> bool {
-        let (frame, shape) = (&form.frame, form.shape());
+    pub fn suits(&self, frame: &Frame, lags: &[usize]) -> bool {
         let sound = |variances: &Vec<f64>| {
             variances.len() == frame.channels && variances.iter().all(|&variance| variance > 0.0)
         };
         sound(&self.measurement)
             && sound(&self.process)
-            && shape.s == 1
-            && shape.k * frame.channels <= MAX_STATE
+            && lags.iter().copied().eq(0..lags.len())
+            && lags.len() * frame.channels <= MAX_STATE
             && !frame.infers
             && frame.local.is_none()
     }

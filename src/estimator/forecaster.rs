@@ -15,9 +15,10 @@ use super::refit::regress;
 use super::roll::Start;
 use super::trial::Trial;
 use super::validation::Folds;
+use crate::device::Device;
 use crate::error::{Error, Result, require};
-use crate::gpu::Device;
 use crate::series::{Batch, Run};
+use crate::{memory, work};
 
 /// The last rows that a model with fixed settings keeps, so that it need not calibrate intervals until asked.
 pub(crate) const KEPT_ROWS: usize = 4096;
@@ -150,7 +151,19 @@ fn ends(law: &Law, data: &Data, rows: usize) -> Excerpt {
 /// A weight for each of the last rows of each series, falling by `forgetting` with each row of age.
 fn fading(data: &Data, forgetting: f64) -> Result<Option<Array1<f64>>> {
     require!(forgetting > 0.0 && forgetting <= 1.0, "forgetting must be above 0 and at most 1, got {forgetting}");
-    Ok((forgetting < 1.0).then(|| (0..data.longest()).rev().map(|age| forgetting.powf(age as f64)).collect()))
+    if forgetting == 1.0 {
+        return Ok(None);
+    }
+    memory::afford(data.longest() as f64, || format!("the weights of {} rows", data.longest()))?;
+    let mut weights = vec![0.0; data.longest()];
+    // A power for each row would be slow, and products alone would drift.
+    for (block, weights) in weights.rchunks_mut(64).enumerate() {
+        let aged =
+            std::iter::successors(Some(forgetting.powf(64.0 * block as f64)), |weight| Some(weight * forgetting));
+        weights.iter_mut().rev().zip(aged).for_each(|(weight, aged)| *weight = aged);
+        work::check_at(block)?;
+    }
+    Ok(Some(weights.into()))
 }
 
 fn faded<'a>(data: Data<'a>, weights: &'a Option<Array1<f64>>) -> Data<'a> {
@@ -247,11 +260,11 @@ impl Forecaster {
             "chunk holds {} series, but the model was fitted on {count}; pass the next rows of each",
             chunk.series.len()
         );
+        let mut joined = Excerpt::with_room(frame.widths(true), before.rows() + chunk.rows())?;
         let gaps = self.fitted.gaps + chunk.usable(CHUNK)?.gaps;
-        let mut joined = Excerpt::new(frame.widths(true));
         for series in 0..count {
             joined.begin().extend(&before, Run { series, rows: 0..before.length(series) });
-            joined.extend(&chunk, Run { series, rows: 0..chunk.length(series) });
+            joined.extend_whole(&chunk, series)?;
         }
         let kept_rows = if forgetting < 1.0 {
             ((4.0 / (1.0 - forgetting)) as usize).clamp(2 * RECALIBRATE, KEPT_ROWS)

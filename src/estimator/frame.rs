@@ -8,7 +8,8 @@ use crate::error::{Result, require};
 use crate::extent::Extent;
 use crate::graph::{Spread, Standardize};
 use crate::ridge::Merge;
-use crate::series::{Batch, Run, Runs};
+use crate::series::{Batch, Runs};
+use crate::work;
 
 /// A channel is warped only if its skewness is above this.
 const SKEWED: f64 = 0.5;
@@ -18,6 +19,9 @@ const WARP_MARGIN: f64 = 0.02;
 
 /// How far outside the data's range the fence stands, as a share of it. Nearer rescues more, but cuts off real extremes.
 const FENCE_MARGIN: f64 = 0.25;
+
+/// A channel of a smaller range would lose its digits to underflow.
+const LEAST_RANGE: f64 = 1e-290;
 
 /// A map that evens out a skewed channel.
 ///
@@ -74,6 +78,10 @@ impl Columns {
             Self { extent: Extent { min: Vec::new(), max: Vec::new(), mean: Vec::new() }, deviation: Vec::new() };
         for (part, name) in parts.iter().zip(names).filter_map(|(part, name)| Some(((*part)?, name))) {
             let extent = Extent::of(part, runs, name)?;
+            require!(
+                extent.min.iter().zip(&extent.max).all(|(min, max)| min == max || max - min > LEAST_RANGE),
+                "{name} has a channel that varies by under {LEAST_RANGE:e}, too little to compute with; rescale it"
+            );
             all.deviation.extend(extent.deviation(part, runs)?);
             all.extent.min.extend(extent.min);
             all.extent.max.extend(extent.max);
@@ -285,9 +293,15 @@ fn apply(bends: &[Option<Bend>], rows: &mut [f64], map: impl Fn(&Bend, f64) -> f
 }
 
 /// A copy of all the data in a model's units, or none if those are the user's.
-pub(crate) fn warped(data: &Data, bends: &[Option<Bend>]) -> Option<Excerpt> {
-    let whole = (0..data.series.len()).map(|series| Run { series, rows: 0..data.length(series) });
-    let mut copy = (!bends.is_empty()).then(|| Excerpt::of(data, data.widths(), whole))?;
-    apply(bends, &mut copy.parts[0].0, Bend::forward);
-    Some(copy)
+pub(crate) fn warped(data: &Data, bends: &[Option<Bend>]) -> Result<Option<Excerpt>> {
+    if bends.is_empty() {
+        return Ok(None);
+    }
+    let mut copy = Excerpt::with_room(data.widths(), data.rows())?;
+    (0..data.series.len()).try_for_each(|series| copy.begin().extend_whole(data, series))?;
+    for piece in copy.parts[0].0.chunks_mut(bends.len() << 16) {
+        apply(bends, piece, Bend::forward);
+        work::check()?;
+    }
+    Ok(Some(copy))
 }

@@ -64,6 +64,7 @@ impl Trace {
             channels,
         };
         let mut buffer = vec![0.0; channels];
+        crate::memory::afford((runs.rows() * trace.stride()) as f64, || format!("filtering {} rows", runs.rows()))?;
         trace.steps.reserve(runs.rows() * trace.stride());
         for run in runs.iter() {
             tracker.start(data, run.series, run.rows.start);

@@ -8,6 +8,7 @@ use super::law::Law;
 use super::validation::{Folds, attempt, is_recurrent, spread_over, truth_after};
 use crate::error::{Result, require};
 use crate::series::Runs;
+use crate::work;
 
 const STARTS: usize = 384;
 const MAX_HORIZON: usize = 800;
@@ -62,7 +63,7 @@ impl Calibration {
         let mut misses = Vec::new();
         for (law, runs) in laws.iter().zip(&held).filter(|(_, runs)| runs.rows() > 0) {
             let starts = spread_over(runs, (STARTS.min(MAX_VALUES / horizon / frame.channels) / laws.len()).max(1));
-            let mut miss = truth_after(data, &starts, horizon);
+            let mut miss = truth_after(data, &starts, horizon)?;
             ndarray::Zip::indexed(&mut miss).and(&attempt(law, data, &starts, horizon, &mut None)?).for_each(
                 |(_, _, c), miss, &forecast| {
                     // A forecast that diverged counts as wrong by the data's whole range.
@@ -103,8 +104,8 @@ impl Calibration {
         Ok(Self { horizons, errors: errors.into(), saturates })
     }
 
-    /// An interval's half-width for each of `horizon` steps and each channel, in the model's units.
-    pub fn half_widths(&self, law: &Law, horizon: usize, coverage: f64) -> Vec<f64> {
+    /// An interval's half-width for each of `horizon` steps and each readout, in the model's units.
+    pub fn half_widths(&self, law: &Law, horizon: usize, coverage: f64) -> Result<Vec<f64>> {
         let upper = LEVELS.partition_point(|&level| level < coverage).clamp(1, LEVELS.len() - 1);
         let [low, high, size] = [LEVELS[upper - 1], LEVELS[upper], coverage].map(normal_size);
         let known = self.errors.map_axis(Axis(2), |errors| match (errors[upper - 1], errors[upper]) {
@@ -133,10 +134,12 @@ impl Calibration {
                 size * law.frame().inputs.deviation[c] * if law.fenced { std::f64::consts::SQRT_2 } else { 1.0 };
             if self.saturates { grown.min(ceiling.max(known[(last, c)])) } else { grown }
         };
-        (1..=horizon)
-            .flat_map(|ahead| (0..law.frame().channels).map(move |c| (ahead, c)))
-            .map(|(ahead, c)| width(ahead, c % known.ncols()))
-            .collect()
+        let mut widths = Vec::with_capacity(horizon * known.ncols());
+        for ahead in 1..=horizon {
+            widths.extend((0..known.ncols()).map(|c| width(ahead, c)));
+            work::check_at(ahead)?;
+        }
+        Ok(widths)
     }
 
     /// Whether one that was read from a file suits a model of so many channels.

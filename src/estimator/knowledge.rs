@@ -11,6 +11,7 @@ use super::law::{Form, Law, for_each_factor};
 use crate::error::{Error, Result, require};
 use crate::ridge::{Design, Factor, Merge, Moments, Rows, Sums, Triangle};
 use crate::series::Runs;
+use crate::work;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Knowledge {
@@ -162,14 +163,19 @@ fn moved(factor: &Factor, form: &Form, to: &Frame, kept: f64) -> Result<Factor> 
         |c| (old.extent.mean[c] - new.extent.mean[c]) / old.scale(c),
         |c| old.scale(c) / new.scale(c),
     )?;
-    let mut rows =
-        Mat::from_fn(
-            factor.size(),
-            factor.size(),
-            |column, row| if row <= column { factor.get(row, column) } else { 0.0 },
-        );
-    (0..form.features()).for_each(|row| rebase.features(rows.col_as_slice_mut(row)));
-    Ok(Factor::from_fn(factor.size(), |row, column| kept.sqrt() * rows[(column, row)]))
+    // Row `i` is zero before its diagonal, and stays so, since a monomial gains only from lower ones.
+    let (size, root) = (factor.size(), kept.sqrt());
+    let mut rows = Vec::with_capacity(size);
+    for row in 0..size {
+        let mut values: Vec<f64> =
+            (0..size).map(|column| if row <= column { factor.get(row, column) } else { 0.0 }).collect();
+        if row < form.features() {
+            rebase.features(&mut values);
+        }
+        rows.push(values.split_off(row));
+        work::check_at(row)?;
+    }
+    Factor::from_fn(size, |row, column| root * rows[row][column - row])
 }
 
 /// Normal equations for rows without measurement noise, laid out as [`identify::evidence`] gives them.

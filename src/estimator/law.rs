@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::data::Data;
 use super::filter::Noise;
 use super::frame::Frame;
+use crate::device::Device;
+use crate::engine::{Corpus, Regression};
 use crate::error::Result;
 use crate::features::NgReservoir;
-use crate::gpu::Device;
-use crate::graph::{Corpus, Graph, Layer, Model, Reach, Readout, Regression, Track};
+use crate::graph::{Graph, Layer, Model, Reach, Readout, Track};
 use crate::kernels::polynomial::Polynomial;
 use crate::monomials::{self, Monomials, Products};
 use crate::series::{Batch, Runs};
@@ -229,10 +230,9 @@ impl Law {
         cached(&self.compiled.slopes, || {
             let (monomials, outputs) = (self.form.layer.monomials()?, self.weights.nrows());
             let variables = monomials.variables;
-            crate::memory::afford(
-                2.0 * (monomials.parents() + variables) as f64 * (outputs * variables) as f64,
-                || "the Jacobian".into(),
-            )?;
+            crate::memory::afford(3.0 * (monomials.parents() + 1) as f64 * (outputs * variables) as f64, || {
+                "the Jacobian".into()
+            })?;
             let mut weights = Array2::zeros((monomials.parents(), outputs * variables));
             for_each_factor(monomials, |variable, lower, higher, power| {
                 (0..outputs).for_each(|o| {
@@ -240,7 +240,13 @@ impl Law {
                 });
             });
             let terms = weights.rows().into_iter().map(|row| row.into_iter().copied()).enumerate();
-            Ok(Polynomial::new(&Monomials::new(variables, (monomials.degree - 1).max(1)), outputs * variables, terms))
+            // A linear law's slopes are constants, for which one variable will do.
+            let basis = if monomials.degree > 1 {
+                Monomials::new(variables, monomials.degree - 1)
+            } else {
+                Monomials::new(1, 1)
+            };
+            Ok(Polynomial::new(&basis, outputs * variables, terms))
         })
     }
 
@@ -254,7 +260,7 @@ impl Law {
             && self.weights.dim() == (frame.readouts(), layer.feature_dim())
             && self.weights.iter().all(|weight| weight.is_finite())
             && !(self.fenced && frame.infers)
-            && self.noise.as_ref().is_none_or(|noise| noise.suits(&self.form))
+            && self.noise.as_ref().is_none_or(|noise| noise.suits(frame, layer.lags()))
     }
 }
 

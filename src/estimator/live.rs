@@ -51,7 +51,7 @@ impl Forecaster {
             true if length >= reach => Run { series: 0, rows: length - reach..length },
             true => return Err(law.no_window(HISTORY[0], 0, length)),
         };
-        history.check_run(&run, HISTORY)?;
+        history.left_out(&run, HISTORY)?;
         let (rows, mut used) = (run.rows.len(), Excerpt::of(&history, frame.widths(false), [run].into_iter()));
         frame.warp(&mut used.parts[0].0);
         let (data, mut tracker, mut measured) = (used.data(), Tracker::new(law, false)?, vec![0.0; frame.channels]);
@@ -144,12 +144,12 @@ impl Live {
     /// The next `horizon` rows, without advancing. `drivers` are their rows over the forecast.
     pub fn forecast(&self, horizon: usize, drivers: Option<Batch>, on_divergence: OnDivergence) -> Result<Array2<f64>> {
         let (law, frame) = (&self.tracker.law, self.tracker.law.frame());
+        law.afford(1 + frame.drivers, horizon)?;
         let plan = law.drivers_used(drivers.as_ref(), horizon)?;
         require!(
             plan.as_ref().is_none_or(|plan| plan.len() == 1),
             "a stream follows one series, so drivers must be one too"
         );
-        law.afford(1 + frame.drivers, horizon)?;
         let (reach, rows) = (law.form.reach(), self.tracker.window.chunks_exact(frame.width()).rev());
         let mut launch = Launch {
             windows: Array3::zeros((1, reach, frame.channels)),

@@ -1,13 +1,15 @@
 //! The estimator: a graph that it builds, fits and guards by itself.
 
 mod data;
+mod local;
+
 mod filter;
 mod frame;
 mod law;
 
-mod local;
 mod roll;
 mod score;
+mod stencil;
 mod tracker;
 mod validation;
 

@@ -9,6 +9,7 @@ use super::roll::{Launch, Start};
 use crate::error::{Error, Result, counted, require};
 use crate::graph::OnDivergence;
 use crate::series::{Batch, Run};
+use crate::work;
 
 pub(crate) const HISTORY: Names = ["history", "history_drivers", "y", "sample_weight"];
 
@@ -56,7 +57,7 @@ impl Law {
         let (length, reach) = (history.length(series), self.form.reach());
         let from = self.pick_up(history, Start { series, row: length });
         let run = Run { series, rows: from.map_or(0, |from| from - reach)..length };
-        history.check_run(&run, HISTORY)?;
+        history.left_out(&run, HISTORY)?;
         from.ok_or_else(|| self.no_window("history", series, length))?;
         if let Some(drivers) = &history.drivers {
             self.frame().check_drivers(HISTORY[1], run.rows.clone().flat_map(|row| drivers.0[series].row(row)))?;
@@ -98,7 +99,10 @@ impl Law {
     /// Takes forecasts to the user's units, and reports any that diverged.
     pub(crate) fn deliver(&self, forecasts: &mut [f64], horizon: usize, on_divergence: OnDivergence) -> Result<()> {
         let channels = self.frame().channels;
-        self.frame().unwarp(forecasts);
+        for piece in forecasts.chunks_mut(channels << 16).filter(|_| !self.frame().bends.is_empty()) {
+            self.frame().unwarp(piece);
+            work::check()?;
+        }
         let mut first = None;
         for (series, forecast) in forecasts.chunks_exact_mut(horizon * channels).enumerate() {
             // Undoing a warp can overflow anywhere. Otherwise a forecast that diverged is NaN to its end.
@@ -146,15 +150,29 @@ impl<'a> Outlook<'a> {
         require!(coverage > 0.0 && coverage < 1.0, "coverage must be between 0 and 1, got {coverage}");
         let (law, launch) = (self.model.law(), self.launch(horizon)?);
         law.afford(4 * launch.windows.dim().0, horizon)?;
-        let (forecasts, widths) =
-            (law.rolled(&launch, horizon)?, self.model.calibration()?.half_widths(law, horizon, coverage));
-        law.deliver(forecasts.clone().as_slice_mut().unwrap_or_default(), horizon, self.on_divergence)?;
-        Ok([-1.0, 1.0].map(|side| {
-            let mut bound = forecasts.clone();
-            bound.iter_mut().zip(widths.iter().cycle()).for_each(|(value, width)| *value += side * width);
-            law.frame().unwarp(bound.as_slice_mut().unwrap_or_default());
-            bound
-        }))
+        let (mut forecasts, frame) = (law.rolled(&launch, horizon)?, law.frame());
+        let widths = self.model.calibration()?.half_widths(law, horizon, coverage)?;
+        // The sites of a local model share one width.
+        let sharing = frame.channels / frame.readouts();
+        let bound = |side: f64| {
+            let mut bound = law.allocate(forecasts.dim().0, horizon)?;
+            let (values, mut widths) = (bound.as_slice_mut().unwrap_or_default(), widths.iter().cycle());
+            let piece = frame.channels * (1 + 65_536 / frame.channels);
+            for (values, forecasts) in
+                values.chunks_mut(piece).zip(forecasts.as_slice().unwrap_or_default().chunks(piece))
+            {
+                values.copy_from_slice(forecasts);
+                for (sites, width) in values.chunks_exact_mut(sharing).zip(&mut widths) {
+                    sites.iter_mut().for_each(|value| *value += side * width);
+                }
+                frame.unwarp(values);
+                work::check()?;
+            }
+            Ok::<_, Error>(bound)
+        };
+        let bounds = [bound(-1.0)?, bound(1.0)?];
+        law.deliver(forecasts.as_slice_mut().unwrap_or_default(), horizon, self.on_divergence)?;
+        Ok(bounds)
     }
 
     /// Refuses drivers that hold the history's own and then the forecast's, where the first rows would be used by mistake.
@@ -175,6 +193,7 @@ impl<'a> Outlook<'a> {
     /// Checks everything, and finds the windows to start from.
     pub(crate) fn launch(&self, horizon: usize) -> Result<Launch> {
         let (law, frame) = (self.model.law(), self.model.law().frame());
+        law.afford(self.drivers.as_ref().map_or(1, Batch::len), horizon)?;
         let (drivers, history) = (
             law.drivers_used(self.drivers.as_ref(), horizon)?,
             self.history.clone().unwrap_or_else(|| self.model.fitted.recent.data()),
@@ -193,6 +212,7 @@ impl<'a> Outlook<'a> {
             starts.push(Start { series, row: run.rows.len() });
             used.begin().extend(&history, run);
             drivers.iter().for_each(|drivers| used.extend_drivers(drivers.0[series % plans]));
+            work::check_at(series)?;
         }
         frame.warp(&mut used.parts[0].0);
         Ok(Launch { device: self.model.fitted.settings.device, ..law.launch(&used.data(), &starts, horizon)? })

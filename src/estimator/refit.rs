@@ -8,8 +8,8 @@ use super::law::{Form, Law};
 use super::sample::{FILTERED, sample};
 use super::tether::{runs_away, stabilise};
 use super::trial::{Ground, Trial, calmed};
+use crate::device::Device;
 use crate::error::Result;
-use crate::gpu::Device;
 use crate::ridge::{Ridge, Rows, Sums, Triangle};
 use crate::series::Runs;
 

@@ -5,9 +5,9 @@ use ndarray::{Array3, Axis, aview1, s};
 use super::data::Data;
 use super::law::{Form, Law};
 use super::tracker::{Tracker, fill};
+use crate::device::Device;
 use crate::error::{Error, Result, counted};
 use crate::extent::Extent;
-use crate::gpu::Device;
 use crate::graph::{Model, OnDivergence};
 use crate::{memory, work};
 
@@ -15,7 +15,8 @@ use crate::{memory, work};
 pub(crate) const SPIN_UP: usize = 200;
 
 /// A forecast has diverged once its touches of the fence outnumber half of its other steps by this many.
-const STAY: usize = 20;
+/// More rescues more forecasts, but lets a short one bounce off the fence unreported.
+const STAY: usize = 6;
 
 /// The first row that a forecast gives.
 #[derive(Clone, Copy, Debug)]
@@ -76,7 +77,8 @@ impl Law {
         memory::afford(values, || format!("the windows and drivers of {} series", starts.len()))?;
         let mut windows = Array3::zeros((starts.len(), reach, frame.channels));
         let (mut tracker, mut buffer) = (None::<(Tracker, Start)>, vec![0.0; frame.channels]);
-        for (&start, window) in starts.iter().zip(windows.outer_iter_mut()) {
+        for (turn, (&start, window)) in starts.iter().zip(windows.outer_iter_mut()).enumerate() {
+            work::check_at(turn)?;
             let (Start { series, row }, window) = (start, window.into_slice().unwrap_or_default());
             let from = self.pick_up(data, start).ok_or_else(|| self.no_window("history", series, row))?;
             if from == row && self.noise.is_none() {
@@ -97,7 +99,6 @@ impl Law {
                 window,
                 tracker.window.chunks_exact(frame.width()).rev().flat_map(|row| &row[..frame.channels]).copied(),
             );
-            work::check()?;
         }
         let mut drivers = Array3::zeros((starts.len(), reach + horizon - 1, frame.drivers));
         for (&Start { series, row }, mut rows) in
@@ -143,7 +144,13 @@ impl Law {
             let fence: Vec<_> =
                 (0..channels).map(|c| self.fence_around(c, usual[c], window.column(c).iter().copied())).collect();
             match frame.local {
-                Some(local) => self.roll_sites(local, launch, start, self.fenced.then_some(&fence), out)?,
+                Some(local) => self.roll_sites(
+                    local,
+                    window,
+                    launch.drivers.index_axis(Axis(0), start),
+                    self.fenced.then_some(&fence),
+                    out,
+                )?,
                 None if fence != usual => {
                     launch.run(&self.model_within(Some(fence.clone()))?, start..start + 1, horizon, out)?
                 }

@@ -101,9 +101,8 @@ impl<'a> Search<'a> {
         {
             let mut degrees = self.degrees(ground, k, s, budget);
             let had = self.reached.entry((Arc::as_ptr(ground.frame).addr(), k, s)).or_insert(1);
-            // High degrees differ little from their neighbours, so every other one will do.
             let top = degrees.last().copied().unwrap_or(0);
-            degrees.retain(|&p| p > *had && (p <= 6 || (top - p) % 2 == 0 || self.settings.p.is_some()));
+            degrees.retain(|&p| p > *had);
             *had = top.max(*had);
             jobs.extend((!degrees.is_empty()).then_some((Shape { k, s, p: top }, degrees)));
         }
@@ -281,14 +280,13 @@ impl<'a> Search<'a> {
             let gain = |trial: &Trial| {
                 GAIN[usize::from(ground.recurrent || ground.frame.infers || trial.form().shape().p == 1)]
             };
-            ranked.retain(|trial| {
-                plain(trial)
-                    || exact(trial)
-                    || trial.merit()
-                        + gain(trial)
-                        + DOUBTS[usize::from(ground.folds.len() > 1)] * trial.score.doubt(&linear.score)
-                        < linear.merit()
-            });
+            let short = ground.folds.len() > 1;
+            let surely_better = |trial: &Trial| {
+                // On ample data, holding for longer counts too. A short series has too few starts to tell.
+                let lead = if short { linear.score.value - trial.score.value } else { linear.merit() - trial.merit() };
+                lead > gain(trial) + DOUBTS[usize::from(short)] * trial.score.doubt(&linear.score)
+            };
+            ranked.retain(|trial| plain(trial) || exact(trial) || surely_better(trial));
         }
         let mut seen = BTreeSet::new();
         ranked.retain(|trial| seen.insert((trial.form().shape(), trial.laws[0].noise.is_some())));

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::law::Shape;
 use super::local::Local;
+use crate::device::Device;
 use crate::error::{Result, require};
-use crate::gpu::Device;
 
 /// The estimator's settings. Whatever is not given is chosen from the data.
 ///

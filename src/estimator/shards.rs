@@ -21,7 +21,7 @@ impl<'a> Shards<'a> {
     /// None if the data can be copied.
     pub fn if_needed(data: &Data<'a>) -> Option<Self> {
         let values = data.rows() as f64 * data.widths().iter().sum::<usize>() as f64;
-        // A vector that grows may take twice its size.
+        // The final fit needs room beside the copy.
         crate::memory::afford(2.0 * values, String::new).err()?;
         Some(Self { data: data.clone(), lengths: (0..data.series.len()).map(|series| data.length(series)).collect() })
     }

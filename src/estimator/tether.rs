@@ -32,10 +32,13 @@ const RUN_UP: usize = 60;
 const OFFSETS: std::ops::Range<f64> = 0.02..3.0;
 
 /// The share of an offset that is left after a step.
-const KEEP: f64 = 0.6;
+const KEEP: f64 = 0.7;
 
-/// A tether is as sure as if its error were its offset over this. It doubles with each round that fails.
+/// A tether is as sure as if its error were its offset over this.
 const PULL: f64 = 3.0;
+
+/// The factor on that for each round that fails. More steadies sooner, and bends the fit on the data more.
+const GROWTH: f64 = 1.4;
 
 /// The training windows that neighbours are found among.
 const ANCHORS: usize = 4000;
@@ -137,7 +140,7 @@ pub(crate) fn stabilise(
                             theirs.get(row, c) + KEEP * (window[(reach - 1, c)] - theirs.get(row - 1, c))
                     });
                     tether[(reach, frame.width())] =
-                        (PULL * 2_f64.powi(round as i32) * if law.noise.is_some() { 1.0 } else { residual } / offset)
+                        (PULL * GROWTH.powi(round as i32) * if law.noise.is_some() { 1.0 } else { residual } / offset)
                             .powi(2);
                     rows.push(tether);
                 }

@@ -3,9 +3,10 @@
 use super::data::Data;
 use super::filter::Filter;
 use super::law::Law;
-use super::local::Stencil;
+use super::stencil::Stencil;
 use crate::error::Result;
 use crate::kernels::{Aligned, Quad, vectorized, zeroed};
+use crate::work;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Tracker {
@@ -146,7 +147,7 @@ impl Tracker {
         if !infers {
             self.accept(buffer);
         }
-        Ok(())
+        work::check_at(row)
     }
 }
 

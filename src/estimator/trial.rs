@@ -12,8 +12,8 @@ use super::frame::Frame;
 use super::law::{Form, Law, Shape};
 use super::score::Score;
 use super::validation::{Exam, Folds};
+use crate::device::Device;
 use crate::error::Result;
-use crate::gpu::Device;
 use crate::ridge::{Factor, Merge, Ridge, Rows, Triangle};
 use crate::work;
 
@@ -174,7 +174,7 @@ impl<'a> Factors<'a> {
             .folds
             .iter()
             .map(|factor| {
-                let factor = factor.leading(columns, frame.readouts());
+                let factor = factor.leading(columns, frame.readouts())?;
                 if self.calm {
                     Triangle::from_factor(calmed(factor, frame, &penalty)?, &vec![0.0; columns])
                 } else {

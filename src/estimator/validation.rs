@@ -12,6 +12,7 @@ use super::tracker::Tracker;
 use crate::error::Result;
 use crate::extent::Extent;
 use crate::series::Runs;
+use crate::work;
 
 /// Longer rollouts see slower faults, and cost more.
 pub(crate) const MAX_HORIZON: usize = 400;
@@ -101,9 +102,9 @@ pub(crate) fn spread_over(runs: &Runs, count: usize) -> Vec<Start> {
 }
 
 /// What happened after each start, with NaN where that is not known.
-pub(crate) fn truth_after(data: &Data, starts: &[Start], horizon: usize) -> Array3<f64> {
+pub(crate) fn truth_after(data: &Data, starts: &[Start], horizon: usize) -> Result<Array3<f64>> {
     let targets = data.y.as_ref().unwrap_or(&data.series);
-    let mut truth = Array3::from_elem((starts.len(), horizon, targets.0[0].channels()), f64::NAN);
+    let mut truth = Array3::zeros((starts.len(), horizon, targets.0[0].channels()));
     for (&Start { series, row }, rows) in starts.iter().zip(truth.outer_iter_mut()) {
         let driven =
             |row: &usize| data.drivers.as_ref().is_none_or(|drivers| drivers.0[series].row(*row).all(f64::is_finite));
@@ -112,8 +113,10 @@ pub(crate) fn truth_after(data: &Data, starts: &[Start], horizon: usize) -> Arra
             rows.into_slice().unwrap_or_default(),
         );
         targets.0[series].slice(row..row + known).for_each(|i, value| rows[i] = value);
+        rows[known * targets.0[0].channels()..].fill(f64::NAN);
+        work::check()?;
     }
-    truth
+    Ok(truth)
 }
 
 /// A law's forecasts from `starts`, or its `y` at them, in its own units.
@@ -151,7 +154,7 @@ pub(crate) struct Exam {
 
 impl Exam {
     /// Starts spread over the groups of rows. The horizon is at most `longest`, and suits how many of those rows follow one another.
-    pub fn new(data: &Data, groups: &[Runs], longest: usize, scales: Vec<f64>) -> Self {
+    pub fn new(data: &Data, groups: &[Runs], longest: usize, scales: Vec<f64>) -> Result<Self> {
         let rows: usize = groups.iter().map(Runs::rows).sum();
         let horizon = if data.y.is_some() {
             1
@@ -162,12 +165,8 @@ impl Exam {
             .min(MAX_VALUES / horizon / scales.len())
             .max(groups.len());
         let starts: Vec<_> = groups.iter().map(|runs| spread_over(runs, count / groups.len())).collect();
-        Self {
-            truths: starts.iter().map(|starts| truth_after(data, starts, horizon)).collect(),
-            starts,
-            horizon,
-            scales,
-        }
+        let truths = starts.iter().map(|starts| truth_after(data, starts, horizon)).collect::<Result<_>>()?;
+        Ok(Self { truths, starts, horizon, scales })
     }
 
     /// Scores each group's law on `data`, which is in their units. `launches` keeps their windows for laws of the same taps.

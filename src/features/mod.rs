@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, require};
-use crate::memory;
 use crate::monomials::{self, Monomials};
+use crate::{memory, work};
 
 const MAX_DEGREE: usize = 100;
 const MAX_LAG: usize = 100_000_000;
@@ -221,7 +221,7 @@ impl NgReservoir {
         let count = self.feature_dim();
         memory::afford(count as f64 * 32.0, || format!("naming {count} features"))?;
         let monomials = self.monomials()?;
-        Ok(self.columns().map(|monomial| monomials.name(monomial, variables)).collect())
+        self.columns().map(|monomial| work::check_at(monomial).map(|()| monomials.name(monomial, variables))).collect()
     }
 
     pub(crate) fn degree(&self) -> usize {

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Adapter, Device};
+use super::Adapter;
+use crate::device::Device;
 use crate::error::{Error, Result};
-use crate::graph::{Model, Reach, Rollout, Sampler};
+use crate::graph::{Model, OnDivergence, Reach, Sampler};
 use crate::kernels::moments::Head;
 use crate::ridge::{Blocks, Moments};
 use crate::series::{Batch, Runs};
@@ -41,9 +42,10 @@ pub(crate) fn follow(
 }
 
 pub(crate) fn forecast(
-    _: &Rollout,
+    _: &Model,
+    _: [&[Batch]; 2],
     _: usize,
-    _: &Reach,
+    _: (&Reach, OnDivergence),
     _: &mut [f64],
     _: &mut [&mut [f64]],
 ) -> Result<Option<(usize, usize)>> {

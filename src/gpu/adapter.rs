@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use pollster::block_on;
 use wgpu::{DeviceType, ErrorFilter, Features};
 
-use super::{Adapter, Device};
+use super::Adapter;
+use crate::device::Device;
 use crate::error::{Error, Result};
 
 /// Compiled shaders that are kept. A search over shapes could otherwise hoard them without end.

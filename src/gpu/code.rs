@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Device;
+use crate::device::Device;
 use super::queue::Queue;
 use crate::error::Result;
 use crate::graph::{Function, Layer, Load, Op, Program, Ring, Terms};

@@ -9,7 +9,7 @@
 
 mod device;
 
-pub use device::{Adapter, Device, devices};
+pub use device::{Adapter, devices};
 
 cfg_select! {
     feature = "gpu" => {

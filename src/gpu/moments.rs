@@ -5,7 +5,7 @@
 
 use wgpu::Buffer;
 
-use super::Device;
+use crate::device::Device;
 use super::queue::{Queue, THREADS};
 use super::tiles::{Group, Quad, cover};
 use super::times::Scan;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use bytemuck::cast_slice;
 use wgpu::{Buffer, BufferUsages as Usage, ComputePipeline, SubmissionIndex};
 
-use super::Device;
+use crate::device::Device;
 use super::adapter::{Budget, Gpu, failure, largest_buffer, open};
 use crate::error::{Error, Result, require};
 use crate::work;

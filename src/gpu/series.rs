@@ -7,7 +7,7 @@ use super::deliver::Delivery;
 use super::queue::Queue;
 use super::stepper::{Size, Stepper};
 use crate::error::Result;
-use crate::graph::{Lanes, Model, OnDivergence, Op, Program, Reach, Rollout};
+use crate::graph::{Lanes, Model, OnDivergence, Op, Program, Reach};
 use crate::series::Batch;
 use crate::work::Stage;
 
@@ -38,7 +38,7 @@ fn in_groups(
 ) -> Result<()> {
     let (program, widths, size) = (model.program(Lanes::Series)?, model.output_widths(), model.state_size());
     Queue::with(model.device(), |queue| {
-    let code = Code::new(queue, program, model.input_widths(), &program.outputs, reach.map_or(0, |_| widths[0]))?;
+        let code = Code::new(queue, program, model.input_widths(), &program.outputs, reach.map_or(0, |_| widths[0]))?;
         let mut walker = Walker {
             stepper: Stepper::new(queue, code, Size { lanes: job.lanes.min(MAX_LANES), ..job }, None)?,
             queue,
@@ -126,13 +126,13 @@ pub(crate) fn follow(
 
 /// Runs a checked forecast, and gives the step and the series of its first divergence.
 pub(crate) fn forecast(
-    rollout: &Rollout,
+    model: &Model,
+    [past, future]: [&[Batch]; 2],
     horizon: usize,
-    reach: &Reach,
+    (reach, on_divergence): (&Reach, OnDivergence),
     state: &mut [f64],
     outputs: &mut [&mut [f64]],
 ) -> Result<Option<(usize, usize)>> {
-    let Rollout { model, past, future, on_divergence, .. } = rollout;
     let (batch, last) = (past[0].len(), past[0].0[0].rows() - 1);
     let warmup = last.saturating_sub(model.memory())..last;
     // For each series, its first bad row.
@@ -150,7 +150,7 @@ pub(crate) fn forecast(
         for done in (1..horizon).step_by(chunk) {
             walker.step(future, done - 1..horizon.min(done + chunk) - 1, Some(done))?;
             let lost = note(walker);
-            if lost == walker.series.len() || (lost > 0 && *on_divergence == OnDivergence::Raise) {
+            if lost == walker.series.len() || (lost > 0 && on_divergence == OnDivergence::Raise) {
                 break;
             }
         }
@@ -159,7 +159,7 @@ pub(crate) fn forecast(
         Ok(())
     })?;
     let failures = failed.into_iter().zip(0..).filter(|&(step, _)| step < horizon);
-    if *on_divergence == OnDivergence::Nan {
+    if on_divergence == OnDivergence::Nan {
         let size = model.state_size();
         for (step, series) in failures.clone() {
             for (output, width) in outputs.iter_mut().zip(model.output_widths()) {

@@ -8,8 +8,10 @@ use ndarray::{Array2, Array3, s};
 use wgpu::DeviceType;
 
 use super::adapter::{Gpu, find, open, rank};
-use super::{Adapter, Device};
-use crate::graph::{Corpus, Regression, Track};
+use super::Adapter;
+use crate::device::Device;
+use crate::engine::{Corpus, Regression};
+use crate::graph::Track;
 use crate::ridge::Rows;
 use crate::series::{Batch, Run, Runs};
 use crate::{Error, Graph, Layer, Model, NgReservoir, OnDivergence, Readout, Result};
@@ -138,7 +140,7 @@ fn check_gram(taps: &[usize], p: usize, rows: usize, weighted: bool) -> Result<(
     let source = source.on(Device::Gpu);
     let gram = source.moments()?.gram(source.design())?;
 
-    let mut expected = Array2::<f64>::zeros(gram.shape());
+    let mut expected = Array2::<f64>::zeros(gram.view().shape());
     for (series, row) in runs.iter().flat_map(|run| run.rows.clone().map(|row| (run.series, row))) {
         let values: Vec<f64> = plain.slice(s![series, row, ..]).iter().copied().chain([y[(series, row, 0)]]).collect();
         let weight = if weighted { w[(series, row, 0)] } else { 1.0 };

@@ -7,8 +7,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::Layer;
-use super::model::Node;
+use super::layer::{Layer, Node};
 use super::program::{Function, Load, Op, Program, Ring, Terms};
 use super::readout::Weights;
 use crate::error::{Result, require};
@@ -28,12 +27,12 @@ pub(crate) enum Lanes {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Column {
+pub(crate) enum Column {
     Row(usize),
     Monomial { basis: usize, index: usize },
 }
 
-pub(super) struct Basis {
+pub(crate) struct Basis {
     pub monomials: Arc<Monomials>,
     pub variables: Vec<usize>,
     pub taps: Option<EvenTaps>,
@@ -41,7 +40,7 @@ pub(super) struct Basis {
     expanded: Option<usize>,
 }
 
-pub(super) struct Compiler<'a> {
+pub(crate) struct Compiler<'a> {
     nodes: &'a [Node],
     lanes: Lanes,
     program: Program,
@@ -227,7 +226,7 @@ impl<'a> Compiler<'a> {
                 Some(basis) => (basis.monomials.clone(), basis.variables.clone()),
                 None => (Arc::new(Monomials::new(plain.len(), 1)), plain.clone()),
             };
-            memory::afford(monomials.len() as f64 * (bias.len() as f64 + 8.0), || {
+            memory::afford(monomials.len() as f64 * (2.0 * bias.len() as f64 + 12.0), || {
                 format!("a readout of {} features", monomials.len())
             })?;
             require!(

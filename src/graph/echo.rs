@@ -87,13 +87,14 @@ impl EchoBuilder {
         })?;
         let shifts = random.choose_multiple(0..units, links);
         let mut uniform = || 2.0 * random.f64() - 1.0;
-        let mut reservoir = EchoReservoir {
-            input: ArcArray2::from_shape_simple_fn((self.inputs(), units), &mut uniform),
-            bias: ArcArray1::from_shape_simple_fn(units, &mut uniform),
-            diagonals: ArcArray2::from_shape_simple_fn((links, units), &mut uniform),
-            shifts,
-            settings: self,
-        };
+        let input = ArcArray2::from_shape_simple_fn((self.inputs(), units), &mut uniform);
+        let (bias, mut diagonals) =
+            (ArcArray1::from_shape_simple_fn(units, &mut uniform), Array2::zeros((links, units)));
+        for mut diagonal in diagonals.rows_mut() {
+            diagonal.map_inplace(|weight| *weight = uniform());
+            work::check()?;
+        }
+        let mut reservoir = EchoReservoir { input, bias, diagonals: diagonals.into(), shifts, settings: self };
         let scale = reservoir.settings.spectral_radius / reservoir.radius(&mut uniform)?;
         reservoir.diagonals *= scale;
         Ok(reservoir)

@@ -54,6 +54,19 @@ pub enum Layer {
     Clamp(Vec<[f64; 2]>),
 }
 
+/// A layer in its place in a graph.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Node {
+    pub layer: Layer,
+    /// Earlier nodes.
+    pub from: Vec<usize>,
+    #[serde(skip)]
+    pub width: usize,
+    /// The longest chain of delays that leads here.
+    #[serde(skip)]
+    pub memory: usize,
+}
+
 macro_rules! into_layer {
     ($($variant:ident($type:ty)),+) => {$(
         impl From<$type> for Layer {

@@ -1,41 +1,34 @@
-//! Models as graphs of layers: wiring, training, running and forecasting.
+//! Models as graphs of layers, and the programs that they compile to.
 //!
-//! A graph compiles to a [`program`](program::Program) of operations on rows of lanes. To train, and
-//! to run a long series, the lanes are times. To forecast, they are series.
+//! A [`program`](program::Program) is operations on rows of lanes. To train, and to run a long series,
+//! the lanes are times. To forecast, they are series.
+
+mod divergence;
+mod echo;
+mod readout;
+mod standardize;
+
+mod layer;
+mod program;
 
 mod compile;
-mod echo;
-mod layer;
 mod model;
-mod program;
-mod readout;
-mod regression;
-mod rollout;
-mod run;
 mod samples;
-mod standardize;
-mod stream;
-mod train;
-mod walk;
 
+pub(crate) use compile::{Column, Compiler, Lanes};
+pub use divergence::OnDivergence;
+pub(crate) use divergence::{Reach, is_within};
 pub use echo::{EchoBuilder, EchoReservoir};
 pub use layer::Layer;
-pub use model::{Graph, Model, Symbol};
+pub(crate) use layer::Node;
 #[cfg(feature = "python")]
-pub(crate) use model::{Node, Wiring};
+pub(crate) use model::Wiring;
+pub use model::{Graph, Model, Symbol};
+#[cfg(feature = "gpu")]
+pub(crate) use program::{Function, Load, Op, Ring, Terms};
+pub(crate) use program::{Machine, Program};
 pub use readout::Readout;
-pub(crate) use regression::{Corpus, Regression};
-pub use rollout::{OnDivergence, Rollout};
-pub use run::State;
-pub(crate) use samples::Track;
+pub(crate) use readout::Weights;
+pub(crate) use samples::{Sampler, Track};
 pub(crate) use standardize::Spread;
 pub use standardize::Standardize;
-pub use stream::Stream;
-pub use train::Training;
-#[cfg(feature = "gpu")]
-pub(crate) use {
-    compile::Lanes,
-    program::{Function, Load, Op, Program, Ring, Terms},
-    rollout::is_within,
-};
-pub(crate) use {rollout::Reach, samples::Sampler};

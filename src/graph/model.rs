@@ -8,10 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::compile::{Compiler, Lanes};
 use super::program::Program;
-use super::rollout::Reach;
-use super::{Layer, Readout};
+use super::{Layer, Node, Reach, Readout};
+use crate::device::Device;
 use crate::error::{Error, Result, counted, require};
-use crate::gpu::Device;
 
 /// Compiling recurses along the graph, so its depth must fit a thread's stack.
 const MAX_NODES: usize = 1000;
@@ -23,18 +22,6 @@ const MAX_NODES: usize = 1000;
 pub struct Symbol {
     graph: usize,
     pub(crate) node: usize,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Node {
-    pub layer: Layer,
-    /// Earlier nodes.
-    pub from: Vec<usize>,
-    #[serde(skip)]
-    pub width: usize,
-    /// The longest chain of delays that leads here.
-    #[serde(skip)]
-    pub memory: usize,
 }
 
 /// Layers being wired together. Each is checked as it is added.
@@ -203,12 +190,9 @@ impl Model {
         Self(Arc::new(parts), Device::Cpu)
     }
 
-    /// The same model, to fit, run and forecast on `device`. Streams stay on the CPU, and files hold no device.
-    ///
-    /// See [`Device`] for an example.
-    pub fn on(&self, device: Device) -> Result<Self> {
-        device.admit(self.layers())?;
-        Ok(Self(self.0.clone(), device))
+    /// The same model on a device that has admitted it.
+    pub(crate) fn placed(&self, device: Device) -> Self {
+        Self(self.0.clone(), device)
     }
 
     /// Where it fits, runs and forecasts.

@@ -6,7 +6,7 @@
 //! its own last variable, and those run to the end of the rows. With heads sorted by their first
 //! tail, the pairs form a staircase, which is covered here by tiles of dot products.
 
-use super::rows::dots;
+use super::rows::{dots, squares};
 use super::{Isa, Row, vectorized};
 use crate::error::Result;
 use crate::work;
@@ -31,6 +31,16 @@ pub(crate) fn accumulate(rows: &[Row], lanes: usize, heads: &[Head], sums: &mut 
         vectorized!(|simd| sweep(simd, rows, lanes, panel, sums));
     }
     Ok(())
+}
+
+/// Adds each head's product with itself to its first sum.
+pub(crate) fn add_squares(rows: &[Row], lanes: usize, heads: &[Head], sums: &mut [f64]) {
+    vectorized!(|simd| {
+        for heads in heads.chunks(4) {
+            let four: [&[f64]; 4] = std::array::from_fn(|i| &rows[heads[i.min(heads.len() - 1)].row][..]);
+            heads.iter().zip(squares(simd, four, lanes)).for_each(|(head, square)| sums[head.sums] += square);
+        }
+    })
 }
 
 #[inline(always)]

@@ -25,25 +25,25 @@ struct Group {
 }
 
 impl Group {
-    /// Finds the group's values for one series. At the `TOP`, its children are coefficients.
+    /// Finds the group's values for one series. At the `TOP`, its children are the next coefficients in `stream`.
     #[inline(always)]
     fn sum<S: Isa, const TOP: bool>(
         &self,
         simd: S,
-        coefficients: &[Quad],
-        segments: &[u32],
+        of: &Polynomial,
+        stream: &mut &[Quad],
         x: &[f64],
         values: &mut [Quad],
     ) {
         match self.quads {
-            1 => self.sum_quads::<S, TOP, 1>(simd, coefficients, segments, x, values),
-            2 => self.sum_quads::<S, TOP, 2>(simd, coefficients, segments, x, values),
-            3 => self.sum_quads::<S, TOP, 3>(simd, coefficients, segments, x, values),
-            4 => self.sum_quads::<S, TOP, 4>(simd, coefficients, segments, x, values),
-            5 => self.sum_quads::<S, TOP, 5>(simd, coefficients, segments, x, values),
-            6 => self.sum_quads::<S, TOP, 6>(simd, coefficients, segments, x, values),
-            7 => self.sum_quads::<S, TOP, 7>(simd, coefficients, segments, x, values),
-            _ => self.sum_quads::<S, TOP, 8>(simd, coefficients, segments, x, values),
+            1 => self.sum_quads::<S, TOP, 1>(simd, of, stream, x, values),
+            2 => self.sum_quads::<S, TOP, 2>(simd, of, stream, x, values),
+            3 => self.sum_quads::<S, TOP, 3>(simd, of, stream, x, values),
+            4 => self.sum_quads::<S, TOP, 4>(simd, of, stream, x, values),
+            5 => self.sum_quads::<S, TOP, 5>(simd, of, stream, x, values),
+            6 => self.sum_quads::<S, TOP, 6>(simd, of, stream, x, values),
+            7 => self.sum_quads::<S, TOP, 7>(simd, of, stream, x, values),
+            _ => self.sum_quads::<S, TOP, 8>(simd, of, stream, x, values),
         }
     }
 
@@ -51,24 +51,32 @@ impl Group {
     fn sum_quads<S: Isa, const TOP: bool, const Q: usize>(
         &self,
         simd: S,
-        coefficients: &[Quad],
-        segments: &[u32],
+        of: &Polynomial,
+        stream: &mut &[Quad],
         x: &[f64],
         values: &mut [Quad],
     ) {
-        let (x, children) = (&x[self.last..], if TOP { coefficients } else { &*values });
-        let children = &children[self.offset..];
-        let mut sums = [[0.0; 4]; Q];
-        sums.copy_from_slice(&coefficients[self.at..][..Q]);
-        for (&x, &segment) in x.iter().zip(&segments[self.segments..][..x.len()]).rev() {
-            let children = &children[segment as usize..segment as usize + Q];
-            // Values were stored a quad at a time, and a wider load of them would stall.
-            let paired = if TOP { Q / 2 * 2 } else { 0 };
-            for q in (0..paired).step_by(2) {
-                [sums[q], sums[q + 1]] = simd.scale_add_pair(x, [children[q], children[q + 1]], [sums[q], sums[q + 1]]);
+        let (x, mut sums) = (&x[self.last..], [[0.0; 4]; Q]);
+        sums.copy_from_slice(&of.coefficients[self.at..][..Q]);
+        if TOP {
+            let ours;
+            (ours, *stream) = stream.split_at(x.len() * Q);
+            for (&x, children) in x.iter().rev().zip(ours.as_chunks::<Q>().0) {
+                for q in (0..Q / 2 * 2).step_by(2) {
+                    [sums[q], sums[q + 1]] =
+                        simd.scale_add_pair(x, [children[q], children[q + 1]], [sums[q], sums[q + 1]]);
+                }
+                if Q % 2 == 1 {
+                    sums[Q - 1] = simd.scale_add(x, children[Q - 1], sums[Q - 1]);
+                }
             }
-            for q in paired..Q {
-                sums[q] = simd.scale_add(x, children[q], sums[q]);
+        } else {
+            // Values were stored a quad at a time, and a wider load of them would stall.
+            for (&x, &segment) in x.iter().zip(&of.segments[self.segments..][..x.len()]).rev() {
+                let children = &values[self.offset + segment as usize..][..Q];
+                for q in 0..Q {
+                    sums[q] = simd.scale_add(x, children[q], sums[q]);
+                }
             }
         }
         values[self.at..][..Q].copy_from_slice(&sums);
@@ -117,6 +125,8 @@ pub(crate) struct Polynomial {
     groups: Vec<Group>,
     /// How many of the groups have the coefficients of the top degree as their children.
     top_groups: usize,
+    /// Those coefficients again, in the order that one series reads them.
+    stream: Aligned<Quad>,
     /// Quads below the top degree.
     inner: usize,
 }
@@ -159,7 +169,16 @@ impl Polynomial {
         for (monomial, weights) in terms {
             coefficients[place[monomial]..].as_flattened_mut().iter_mut().zip(weights).for_each(|(c, w)| *c += w);
         }
+        // Even groups go first, so that each of their pairs lies within a cache line.
+        groups[..top_groups].sort_by_key(|group| group.quads % 2);
+        let mut stream = Aligned::with_capacity(64, coefficients.len() - start * quads);
+        for group in &groups[..top_groups] {
+            for &segment in segments[group.segments..][..variables - group.last].iter().rev() {
+                stream.extend_from_slice(&coefficients[segment as usize + group.offset..][..group.quads]);
+            }
+        }
         Self {
+            stream,
             degree: monomials.degree,
             variables,
             outputs,
@@ -258,13 +277,13 @@ impl Polynomial {
         // With one quad of outputs, each group of the two lowest degrees is a single short chain.
         let fused = self.outputs <= 4 && self.degree >= 2;
         let groups = &self.groups[..self.groups.len() - if fused { 1 + self.variables } else { 0 }];
-        let (top, lower) = groups.split_at(self.top_groups.min(groups.len()));
+        let ((top, lower), mut stream) = (groups.split_at(self.top_groups.min(groups.len())), &self.stream[..]);
         vectorized!(|simd| {
             for group in top {
-                group.sum::<_, true>(simd, coefficients, segments, x, values);
+                group.sum::<_, true>(simd, self, &mut stream, x, values);
             }
             for group in lower {
-                group.sum::<_, false>(simd, coefficients, segments, x, values);
+                group.sum::<_, false>(simd, self, &mut stream, x, values);
             }
             if fused {
                 let (squares, children) =

@@ -68,6 +68,18 @@ pub(crate) fn dots<S: Isa, const A: usize>(simd: S, a: [&[f64]; A], b: [&[f64]; 
     totals
 }
 
+/// The squared norm of each of four rows.
+#[inline(always)]
+pub(crate) fn squares<S: Isa>(simd: S, rows: [&[f64]; 4], lanes: usize) -> Quad {
+    let (rows, mut sums) = (all_vectors::<S, 4>(rows, lanes), [simd.splat_f64s(0.0); 4]);
+    for t in 0..lanes / S::F64_LANES {
+        for j in 0..4 {
+            sums[j] = simd.mul_add_e_f64s(rows[j][t], rows[j][t], sums[j]);
+        }
+    }
+    simd.sums(sums)
+}
+
 /// Takes from each of `targets` its own combination of the four rows `b`.
 #[inline(always)]
 pub(crate) fn subtract<S: Isa, const A: usize>(

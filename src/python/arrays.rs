@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyList;
 
-use crate::graph::State;
+use crate::engine::State;
 use crate::series::Batch;
 use crate::store::Buffer;
 

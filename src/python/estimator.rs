@@ -8,10 +8,9 @@ use pyo3::prelude::*;
 
 use super::arrays::{Input, Outputs, filled};
 use super::live::PyLive;
-use super::parsed;
 use super::runtime::{about_file, detached};
+use super::{on_divergence, parsed};
 use crate::estimator::{Data, Forecaster, Ngrc, Outlook};
-use crate::graph::OnDivergence;
 use crate::series::Batch;
 
 /// The series, the drivers, `y` and the weights.
@@ -20,10 +19,6 @@ pub type Inputs<'py> = (Input<'py>, Option<Input<'py>>, Option<Input<'py>>, Opti
 pub fn data<'a>((series, drivers, y, weights): &'a Inputs) -> Data<'a> {
     let [drivers, y, weights] = [drivers, y, weights].map(|part| part.as_ref().map(Input::batch));
     Data { series: series.batch(), drivers, y, weights }
-}
-
-pub fn on_divergence(raises: bool) -> OnDivergence {
-    if raises { OnDivergence::Raise } else { OnDivergence::Nan }
 }
 
 #[pyfunction]
@@ -142,12 +137,12 @@ impl PyForecaster {
     }
 
     fn coefficients<'py>(&self, py: Python<'py>) -> PyResult<(Matrix<'py>, Bound<'py, PyArray1<f64>>)> {
-        let (weights, intercepts) = self.0.coefficients()?;
+        let (weights, intercepts) = detached(py, || self.0.coefficients())?;
         Ok((weights.into_pyarray(py), intercepts.into_pyarray(py)))
     }
 
-    fn feature_names(&self, columns: Vec<String>) -> PyResult<Vec<String>> {
-        Ok(self.0.feature_names(&columns)?)
+    fn feature_names(&self, py: Python<'_>, columns: Vec<String>) -> PyResult<Vec<String>> {
+        detached(py, || self.0.feature_names(&columns))
     }
 
     fn summary(&self) -> String {
@@ -155,13 +150,13 @@ impl PyForecaster {
     }
 
     /// With no history, it goes on from the training series.
-    fn stream(&self, history: Option<Inputs>) -> PyResult<PyLive> {
+    fn stream(&self, py: Python<'_>, history: Option<Inputs>) -> PyResult<PyLive> {
         let history = history.as_ref().map_or_else(|| Data { y: None, ..self.0.fitted.recent.data() }, data);
-        Ok(PyLive::new(self.0.stream(history)?))
+        detached(py, || self.0.stream(history)).map(PyLive::new)
     }
 
-    fn to_bytes(&self) -> PyResult<Vec<u8>> {
-        Ok(self.0.to_bytes()?)
+    fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        detached(py, || self.0.to_bytes())
     }
 
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {

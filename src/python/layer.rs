@@ -69,8 +69,9 @@ impl PyLayer {
         self.0.state_shape()
     }
 
-    fn feature_names(&self) -> PyResult<Vec<String>> {
-        Ok(self.features()?.feature_names()?)
+    fn feature_names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        let layer = self.features()?;
+        detached(py, || layer.feature_names())
     }
 
     fn backward<'py>(

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyFloat;
 
 use super::arrays::Input;
-use super::estimator::on_divergence;
+use super::on_divergence;
 use super::runtime::detached;
 use crate::estimator::Live;
 

@@ -8,16 +8,22 @@ mod layer;
 mod live;
 mod model;
 mod runtime;
+mod statistics;
 mod systems;
 
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
+use crate::graph::OnDivergence;
 use crate::store::Contents;
 use runtime::detached;
 
 fn parsed<T: serde::de::DeserializeOwned>(json: &str) -> crate::Result<T> {
     serde_json::from_str(json).map_err(|error| crate::Error::Invalid(error.to_string()))
+}
+
+fn on_divergence(raises: bool) -> OnDivergence {
+    if raises { OnDivergence::Raise } else { OnDivergence::Nan }
 }
 
 #[pyfunction]
@@ -62,6 +68,9 @@ mod _core {
 
     #[pymodule_export]
     use super::distributed::{fit_on, merge, run_pass};
+
+    #[pymodule_export]
+    use super::statistics::{rescale, score, statistics};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

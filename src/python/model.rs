@@ -8,7 +8,8 @@ use pyo3::prelude::*;
 use super::arrays::{self, Input, Outputs, StateArray, batches, filled};
 use super::layer::PyLayer;
 use super::runtime::{about_file, detached};
-use crate::graph::{Model, Node, Rollout, Training, Wiring};
+use crate::engine::{Rollout, Training, check_finite};
+use crate::graph::{Model, Node, Wiring};
 use crate::store::Contents;
 
 #[pyclass(frozen, name = "Model", module = "ngrc._core")]
@@ -71,10 +72,15 @@ impl PyModel {
         outputs: bool,
     ) -> PyResult<(Outputs<'py>, NextState<'py>)> {
         let (model, inputs) = (&self.0, batches(&inputs));
-        let (batch, rows) = model.check_rows(&inputs, name, if outputs { usize::MAX } else { model.memory() })?;
+        let (batch, rows) = model.check_rows(&inputs, name)?;
+        let used = if outputs { usize::MAX } else { model.memory() };
         let mut state =
             arrays::state(&state).map_or_else(|| model.state(batch), |state| model.check_state(&state, batch))?;
-        let mut run = |outputs: &mut [&mut [f64]]| detached(py, || model.run_into(&inputs, &mut state, outputs));
+        let mut run = |outputs: &mut [&mut [f64]]| {
+            detached(py, || {
+                check_finite(&inputs, name, used).and_then(|()| model.run_into(&inputs, &mut state, outputs))
+            })
+        };
         let outputs = if outputs {
             model.afford(batch, rows).map(|()| filled(py, model.output_widths(), batch, rows, run))??.0
         } else {
@@ -93,7 +99,7 @@ impl PyModel {
         raises: bool,
     ) -> PyResult<(Outputs<'py>, NextState<'py>)> {
         let (model, mut state) = (&self.0, arrays::state(&state));
-        let on_divergence = super::estimator::on_divergence(raises);
+        let on_divergence = super::on_divergence(raises);
         let names = ["warmup_inputs", "forecast_inputs"];
         let rollout = Rollout {
             model,
@@ -103,8 +109,7 @@ impl PyModel {
             on_divergence,
             names,
         };
-        let batch = rollout.check(horizon)?;
-        model.afford(batch, horizon)?;
+        let batch = detached(py, || rollout.check(horizon))?;
         let (outputs, next) = filled(py, model.output_widths(), batch, horizon, |outputs| {
             detached(py, || rollout.run_into(horizon, outputs))
         })?;

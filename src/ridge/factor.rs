@@ -43,16 +43,19 @@ impl Factor {
     }
 
     /// From the entries on and above the diagonal.
-    pub fn from_fn(size: usize, entry: impl Fn(usize, usize) -> f64) -> Self {
+    pub fn from_fn(size: usize, entry: impl Fn(usize, usize) -> f64) -> Result<Self> {
         let mut factor = Self::zeros(size);
-        for column in 0..size {
-            (0..=column).for_each(|row| factor.panels[panel_start(column / 4) + row][column % 4] = entry(row, column));
+        for first in (0..size).step_by(4) {
+            for (row, quad) in factor.panels[panel_start(first / 4)..][..first + 4].iter_mut().enumerate() {
+                (first.max(row)..size.min(first + 4)).for_each(|column| quad[column - first] = entry(row, column));
+            }
+            work::check_at(first / 4)?;
         }
-        factor
+        Ok(factor)
     }
 
     /// The factor of the first `columns` and the last `outputs`, without the targets' remainders.
-    pub fn leading(&self, columns: usize, outputs: usize) -> Self {
+    pub fn leading(&self, columns: usize, outputs: usize) -> Result<Self> {
         let skipped = self.size - outputs - columns;
         Self::from_fn(columns + outputs, |row, column| match (row < columns, column < columns) {
             (_, true) => self.get(row, column),
@@ -77,7 +80,11 @@ impl Factor {
 
     /// The norm of each column, which is also that of the data's.
     pub fn norms(&self) -> Vec<f64> {
-        (0..self.size).map(|column| (0..=column).map(|row| self.get(row, column).powi(2)).sum::<f64>().sqrt()).collect()
+        let squares = |panel: usize| {
+            let quads = self.panels[panel_start(panel)..panel_start(panel + 1)].iter();
+            quads.fold([0.0; 4], |sums, quad| std::array::from_fn(|j| sums[j] + quad[j] * quad[j]))
+        };
+        (0..self.size.div_ceil(4)).flat_map(squares).take(self.size).map(f64::sqrt).collect()
     }
 
     pub fn of(blocks: &Blocks) -> Result<Self> {

@@ -4,12 +4,11 @@
 //! includes it. Only the latter are summed over a run's interior. Each moment then *adds* its own rows
 //! at the run's ends: subtracting rows would cancel badly around an outlier.
 
-use faer::Mat;
 use serde::{Deserialize, Serialize};
 
-use super::{Blocks, Design, EvenTaps, Merge, add_to};
+use super::{Blocks, Design, EvenTaps, Lower, Merge, add_to};
 use crate::error::Result;
-use crate::kernels::moments::{Head, accumulate};
+use crate::kernels::moments::{Head, accumulate, add_squares};
 use crate::monomials::{self, Products};
 use crate::series::{Run, Runs};
 use crate::work::{self, Stage};
@@ -91,12 +90,22 @@ impl Moments {
 
     /// Sums each staircase over its runs. All the runs have as many rows.
     fn sum(blocks: &Blocks, jobs: &[(&Runs, &[Head])], stage: &Stage) -> Result<Self> {
-        let cost = jobs.iter().flat_map(|(_, heads)| *heads).map(|head| blocks.design.values() - head.first).sum();
+        // No fit needs the product of two targets, and there may be many, so each has only its square.
+        let (design, targets) = (blocks.design, blocks.design.extras..blocks.design.dense());
+        let thinned = |heads: &[Head]| {
+            let (ours, others) = heads.iter().partition::<Vec<Head>, _>(|head| targets.contains(&head.row));
+            let past = |head: &Head| Head { first: targets.end, sums: head.sums + targets.end - head.first, ..*head };
+            (staircase(design, false, ours.iter().map(past).chain(others)), ours)
+        };
+        let staircases: Vec<_> = jobs.iter().map(|(_, heads)| thinned(heads)).collect();
+        let cost = staircases.iter().flat_map(|(heads, _)| heads).map(|head| design.values() - head.first).sum();
         Blocks::share(jobs[0].0.rows(), cost, LEAST_ROWS, |stretch| {
-            let mut sums = vec![0.0; Self::count(blocks.design) as usize];
-            for (runs, heads) in jobs {
-                blocks
-                    .each(runs, stretch.clone(), stage, |values, lanes| accumulate(values, lanes, heads, &mut sums))?;
+            let mut sums = vec![0.0; Self::count(design) as usize];
+            for ((runs, _), (heads, squared)) in jobs.iter().zip(&staircases) {
+                blocks.each(runs, stretch.clone(), stage, |values, lanes| {
+                    add_squares(values, lanes, squared, &mut sums);
+                    accumulate(values, lanes, heads, &mut sums)
+                })?;
             }
             Ok(Self(sums))
         })
@@ -162,12 +171,12 @@ impl Moments {
         self.0[start_of(design, design.dense())]
     }
 
-    /// The lower triangle of the Gram matrix of the design's columns and targets.
-    pub fn gram(&self, design: &Design) -> Result<Mat<f64>> {
+    /// The lower triangle of the Gram matrix of the design's columns and targets. Between two targets it may be zero.
+    pub fn gram(&self, design: &Design) -> Result<Lower> {
         let (values, dense): (Vec<usize>, _) = (design.augmented().collect(), design.dense());
         let (products, monomial_sums) = (Products::new(&design.monomials), &self.0[start_of(design, dense)..]);
-        let mut gram = Mat::zeros(values.len(), values.len());
-        let mut columns: Vec<_> = gram.col_iter_mut().enumerate().collect();
+        let mut gram = Lower::zeros(values.len(), values.len());
+        let mut columns: Vec<_> = gram.columns(0).collect();
         work::map(columns.chunks_mut(32).collect(), 40 * values.len() * values.len(), |columns| {
             let (mut counts, mut positions) = (vec![0; design.monomials.variables], vec![0; design.monomials.len()]);
             for (j, column) in columns {
@@ -175,7 +184,7 @@ impl Moments {
                 if a >= dense {
                     products.times_all(a - dense, &mut counts, &mut positions);
                 }
-                for (entry, &b) in column.as_mut().iter_mut().zip(&values).skip(*j) {
+                for (entry, &b) in column.iter_mut().zip(&values[*j..]) {
                     let (low, high) = (a.min(b), a.max(b));
                     *entry = if low < dense {
                         self.0[start_of(design, low) + high - low]

@@ -25,7 +25,7 @@ impl Sums {
         };
         for shift in [0.0, 1e-14, 1e-13, 1e-11] {
             if let Some(triangle) = Triangle::from_gram(moments.gram(design)?, &vec![0.0; penalty.len()], shift)? {
-                return Ok(triangle.factor_through(weights, penalty));
+                return triangle.factor_through(weights, penalty);
             }
         }
         Err(Error::Invalid("the model's sums are not those of any data; fit it afresh".into()))

@@ -1,9 +1,10 @@
 //! A triangular factor of the penalised, equilibrated problem, from either Cholesky or QR.
 
+use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_upper_triangular_in_place};
-use faer::{Mat, MatMut, MatRef, Par};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 
-use super::{Factor, cholesky};
+use super::{Factor, Lower, cholesky};
 use crate::error::{Result, require};
 use crate::work;
 
@@ -17,7 +18,7 @@ const SUSPECT: f64 = 1e-7;
 /// `L Lᵀ = S (XᵀX + penalty) S`, where the diagonal `S` gives the right side a unit diagonal.
 pub(crate) struct Triangle {
     /// `L`. Any rows under the square belong to the targets.
-    lower: Mat<f64>,
+    lower: Lower,
     /// `S`. It is zero for a column that is left out.
     pub scales: Vec<f64>,
     /// The norm of each target.
@@ -39,17 +40,18 @@ fn scales(norms: &[f64], penalty: &[f64]) -> Result<Vec<f64>> {
 
 impl Triangle {
     /// Factors a Gram matrix of columns and targets, with `shift` added to the equilibrated diagonal.
-    pub fn from_gram(mut gram: Mat<f64>, penalty: &[f64], shift: f64) -> Result<Option<Self>> {
+    pub fn from_gram(mut gram: Lower, penalty: &[f64], shift: f64) -> Result<Option<Self>> {
         let (columns, norms): (_, Vec<f64>) =
-            (penalty.len(), gram.diagonal().column_vector().iter().map(|square| square.sqrt()).collect());
+            (penalty.len(), gram.columns(0).map(|(_, column)| column[0].sqrt()).collect());
         let scales = scales(&norms, penalty)?;
-        for (j, &scale) in scales.iter().enumerate() {
-            let (square, targets) = gram.col_as_slice_mut(j).split_at_mut(columns);
-            square[j..].iter_mut().zip(&scales[j..]).for_each(|(entry, other)| *entry *= scale * other);
+        for ((j, column), &scale) in gram.columns(0).zip(&scales) {
+            let (square, targets) = column.split_at_mut(columns - j);
+            square.iter_mut().zip(&scales[j..]).for_each(|(entry, other)| *entry *= scale * other);
             targets.iter_mut().for_each(|entry| *entry *= scale);
-            square[j] = 1.0 + shift;
+            square[0] = 1.0 + shift;
+            work::check_at(j)?;
         }
-        let (mut square, _, targets, _) = gram.as_mut().split_at_mut(columns, columns);
+        let (mut square, _, targets, _) = gram.view_mut().split_at_mut(columns, columns);
         if !cholesky::factorise(square.as_mut())? {
             return Ok(None);
         }
@@ -65,13 +67,23 @@ impl Triangle {
         if penalty.iter().any(|&penalty| penalty > 0.0) {
             factor.add_triangle(columns, |row, column| if row == column { penalty[row].sqrt() } else { 0.0 })?;
         }
-        let entry = |i: usize, j| if i < j { 0.0 } else { factor.get(j, i) * scales.get(i).unwrap_or(&1.0) };
-        let mut triangle = Self { lower: Mat::from_fn(size, columns, entry), scales, sizes: norms[columns..].to_vec() };
+        let mut lower = Lower::zeros(size, columns);
+        // The factor lies by columns and its transpose by rows, so they are copied in tiles.
+        for tile in lower.columns(0).collect::<Vec<_>>().chunks_mut(16) {
+            for i in tile[0].0..size {
+                let scale = scales.get(i).unwrap_or(&1.0);
+                for (j, column) in tile.iter_mut().take_while(|(j, _)| *j <= i) {
+                    column[i - *j] = factor.get(*j, i) * scale;
+                }
+            }
+            work::check()?;
+        }
+        let mut triangle = Self { lower, scales, sizes: norms[columns..].to_vec() };
         for column in 0..columns {
             if triangle.is_dependent(column) {
                 triangle.leave_out(column);
-                work::check()?;
             }
+            work::check()?;
         }
         Ok(triangle)
     }
@@ -81,19 +93,22 @@ impl Triangle {
         if remainder > SUSPECT || remainder <= DEPENDENT {
             return remainder <= DEPENDENT;
         }
-        let mut combination = self.lower.get(column..column + 1, ..column).transpose().to_owned();
-        solve_upper_triangular_in_place(self.lower.get(..column, ..column).transpose(), combination.as_mut(), Par::Seq);
+        let mut combination = self.lower.view().get(column..column + 1, ..column).transpose().to_owned();
+        solve_upper_triangular_in_place(
+            self.lower.view().get(..column, ..column).transpose(),
+            combination.as_mut(),
+            Par::Seq,
+        );
         remainder <= DEPENDENT * (1.0 + combination.norm_l1())
     }
 
     /// The column's row of `R` holds real parts of later columns, so it is rotated into their rows.
     fn leave_out(&mut self, column: usize) {
-        let mut spare = self.lower.col_as_slice(column).to_vec();
-        self.lower.col_mut(column).fill(0.0);
-        self.lower.row_mut(column).fill(0.0);
-        (self.lower[(column, column)], self.scales[column]) = (1.0, 0.0);
-        for j in column + 1..self.scales.len() {
-            let kept = &mut self.lower.col_as_slice_mut(j)[j..];
+        let mut spare: Vec<f64> = self.lower.view().col(column).iter().copied().collect();
+        self.lower.view_mut().get_mut(column.., column).fill(0.0);
+        self.lower.view_mut().get_mut(column, ..column).fill(0.0);
+        (self.lower.view_mut()[(column, column)], self.scales[column]) = (1.0, 0.0);
+        for (j, kept) in self.lower.columns(column + 1) {
             let length = kept[0].hypot(spare[j]);
             if length > 0.0 {
                 let (cos, sin) = (kept[0] / length, spare[j] / length);
@@ -105,7 +120,7 @@ impl Triangle {
     }
 
     fn square(&self) -> MatRef<'_, f64> {
-        self.lower.get(..self.scales.len(), ..self.scales.len())
+        self.lower.view().get(..self.scales.len(), ..self.scales.len())
     }
 
     fn rescale(&self, vectors: MatMut<f64>) {
@@ -116,13 +131,17 @@ impl Triangle {
 
     /// The targets' parts along each of the first `columns` directions, a column for each output.
     pub fn projections(&self, columns: usize) -> MatRef<'_, f64> {
-        self.lower.get(self.scales.len().., ..columns).transpose()
+        self.lower.view().get(self.scales.len().., ..columns).transpose()
     }
 
     /// The ridge weights on the first `columns` alone.
     pub fn weights(&self, columns: usize) -> Mat<f64> {
         let mut weights = self.projections(columns).to_owned();
-        solve_upper_triangular_in_place(self.lower.get(..columns, ..columns).transpose(), weights.as_mut(), Par::Seq);
+        solve_upper_triangular_in_place(
+            self.lower.view().get(..columns, ..columns).transpose(),
+            weights.as_mut(),
+            Par::Seq,
+        );
         self.rescale(weights.as_mut());
         weights
     }
@@ -154,16 +173,16 @@ impl Triangle {
     }
 
     /// The unpenalised QR factor that has this triangle, and that gives `weights` under `penalty`.
-    pub fn factor_through(&self, weights: MatRef<f64>, penalty: &[f64]) -> Factor {
-        let columns = self.scales.len();
-        let upper = Mat::from_fn(columns, columns, |i, j| {
-            if i <= j && self.scales[j] > 0.0 { self.lower[(j, i)] / self.scales[j] } else { 0.0 }
-        });
-        let mut pull = Mat::from_fn(columns, weights.ncols(), |i, o| self.scales[i] * penalty[i] * weights[(i, o)]);
-        solve_lower_triangular_in_place(self.square(), pull.as_mut(), Par::Seq);
-        let targets = &upper * weights + pull;
+    pub fn factor_through(&self, weights: MatRef<f64>, penalty: &[f64]) -> Result<Factor> {
+        let (columns, scales) = (self.scales.len(), &self.scales);
+        let mut targets = Mat::from_fn(columns, weights.ncols(), |i, o| scales[i] * penalty[i] * weights[(i, o)]);
+        solve_lower_triangular_in_place(self.square(), targets.as_mut(), Par::Seq);
+        let units: Vec<f64> = scales.iter().map(|&scale| if scale > 0.0 { 1.0 / scale } else { 0.0 }).collect();
+        let unscaled = Mat::from_fn(columns, weights.ncols(), |j, o| units[j] * weights[(j, o)]);
+        let (dense, upper) = (BlockStructure::Rectangular, BlockStructure::TriangularUpper);
+        matmul(&mut targets, dense, Accum::Add, self.square().transpose(), upper, &unscaled, dense, 1.0, Par::Seq);
         Factor::from_fn(columns + weights.ncols(), |i, j| match (i < columns, j < columns) {
-            (_, true) => upper[(i, j)],
+            (_, true) => self.lower[(j, i)] * units[j],
             (true, false) => targets[(i, j - columns)],
             (false, false) => 0.0,
         })

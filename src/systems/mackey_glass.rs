@@ -55,7 +55,8 @@ impl MackeyGlass {
         divide("dt", dt, h)?;
         memory::afford(2.0 * lag as f64, || format!("the history for tau={tau}"))?;
 
-        let production = |x: f64| beta * x / (1.0 + x.powf(n));
+        let whole = Some(n as i32).filter(|&whole| f64::from(whole) == n);
+        let production = |x: f64| beta * x / (1.0 + whole.map_or_else(|| x.powf(n), |n| x.powi(n)));
         // What each of the last `lag` steps will produce at its middle and its end, one delay later.
         let mut history = vec![[production(x0); 2]; lag];
         // The value and the slope at the two ends of the latest step.

@@ -19,7 +19,8 @@ pub use mackey_glass::MackeyGlass;
 pub use maps::{Henon, Narma};
 
 /// More steps than this to a row would look like a hang.
-const MAX_STEPS: f64 = 1e9;
+const MAX_STEPS: f64 = 1e7;
+const MAX_DISCARD: f64 = 1e12;
 
 /// Counts the values computed, so that a loop looks for an interrupt often but not on every turn.
 #[derive(Default)]
@@ -78,6 +79,7 @@ fn orbit<Row: AsRef<[f64]>>(
 ) -> Result<Array2<f64>> {
     let channels = row.as_ref().len();
     memory::afford(rows as f64 * channels as f64, || format!("a series of {rows} rows"))?;
+    require!(discard as f64 <= MAX_DISCARD, "discard must be at most {MAX_DISCARD:e}, got {discard}");
     let (mut series, mut pace) = (Array2::zeros((rows, channels)), Pace::default());
     for step in 0..discard.saturating_add(rows) {
         if step > 0 {

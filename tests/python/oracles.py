@@ -66,8 +66,9 @@ def fit(model, x):
     return model
 
 
-def run_script(code):
+def run_script(code, prefix=()):
     """What a fresh interpreter prints."""
-    done = subprocess.run([sys.executable, "-c", textwrap.dedent(code)], capture_output=True, text=True, timeout=120)
+    command = [*prefix, sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

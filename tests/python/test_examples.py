@@ -75,9 +75,7 @@ def test_echo_state(script):
 
 def test_lorenz96(script):
     held = script["held"]
-    assert held["four taps"] >= 10 and held["searched"] > held["Barbosa and Gauthier's"] > 5
-    if held["searched"] < 10:
-        pytest.xfail(f"NGRC(neighbors=2) holds for {held['searched']:.1f} Lyapunov times, and the target is 10")
+    assert min(held["four taps"], held["searched"]) >= 10 > held["Barbosa and Gauthier's"] > 5
 
 
 def test_kuramoto_sivashinsky(script):

@@ -61,7 +61,8 @@ impl Forecaster {
             } else {
                 let (length, needed) = (history.length(series), law.form.reach() + 1);
                 require!(
-                    length >= needed && history.check_run(&Run { series, rows: length - needed..length }, HISTORY)?,
+                    length >= needed
+                        && history.left_out(&Run { series, rows: length - needed..length }, HISTORY)?.is_empty(),
                     "history must end in {} without NaN, but series {series} does not; pass more, or fill its gaps",
                     counted(needed, "row")
                 );
@@ -78,7 +79,7 @@ impl Forecaster {
                 parts[part][(series, output, place)] =
                     (probe.slope(output, tap, column) + carried) * (stretch(output, to) / stretch(column, from));
             }
-            crate::work::check()?;
+            crate::work::check_at(series)?;
         }
         require!(
             parts.iter().flatten().all(|slope| slope.is_finite()),

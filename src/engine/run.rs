@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use ndarray::{Array2, Array3, ArrayView2};
 
-use super::Model;
-use super::compile::Lanes;
-use super::samples::{Sampler, Track};
 use super::walk::{Job, Walker, in_groups};
+use crate::device::Device;
 use crate::error::{Result, counted, require};
-use crate::gpu::{self, Device};
+use crate::gpu;
+use crate::graph::{Lanes, Model, Sampler, Track};
 use crate::kernels::BLOCK;
 use crate::kernels::rows::transpose;
 use crate::ridge::Samples;
@@ -74,6 +73,11 @@ pub(super) fn check_inputs(inputs: &[Batch], name: &str, widths: &[usize], batch
         .try_for_each(|(i, (input, &width))| input.check_shape(&Named(name, i, widths.len()), batch, width))
 }
 
+/// Checks that the last `rows` of each input are finite.
+pub(crate) fn check_finite(inputs: &[Batch], name: &str, rows: usize) -> Result<()> {
+    inputs.iter().enumerate().try_for_each(|(i, input)| input.check_finite(&Named(name, i, inputs.len()), rows))
+}
+
 struct Follow<'a> {
     inputs: &'a [Batch<'a>],
     /// Stretches of rows, and whether each one's outputs are wanted.
@@ -107,8 +111,9 @@ impl Model {
     ///
     /// See [`State`] for an example.
     pub fn run(&self, inputs: &[Batch], state: &mut State) -> Result<Vec<Array3<f64>>> {
-        let (batch, rows) = self.check_rows(inputs, "inputs", usize::MAX)?;
+        let (batch, rows) = self.check_rows(inputs, "inputs")?;
         let (mut outputs, mut next) = (self.allocate(batch, rows)?, self.check_state(state, batch)?);
+        check_finite(inputs, "inputs", usize::MAX)?;
         self.run_into(inputs, &mut next, &mut flatten(&mut outputs))?;
         *state = next;
         Ok(outputs)
@@ -124,8 +129,8 @@ impl Model {
         Ok(state.clone())
     }
 
-    /// Checks that inputs suit the model, and that their last `used` rows are finite. Gives the batch size and the rows.
-    pub(crate) fn check_rows(&self, inputs: &[Batch], name: &str, used: usize) -> Result<(usize, usize)> {
+    /// Checks that inputs suit the model. Gives the batch size and the rows.
+    pub(crate) fn check_rows(&self, inputs: &[Batch], name: &str) -> Result<(usize, usize)> {
         check_inputs(inputs, name, self.input_widths(), inputs.first().map_or(0, Batch::len))?;
         let rows = inputs[0].common_rows(&name)?;
         for (i, input) in inputs.iter().enumerate() {
@@ -136,7 +141,6 @@ impl Model {
                 "{name} has {}, but the first input has {rows}; pass a row of each input for each time",
                 counted(found, "row")
             );
-            input.check_finite(&name, used)?;
         }
         Ok((inputs[0].len(), rows))
     }

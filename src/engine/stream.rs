@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use ndarray::{Array2, Array3, ArrayView2, Axis, concatenate, s};
 
-use super::Model;
-use super::compile::Lanes;
-use super::program::{Machine, Program};
-use super::run::{Named, check_inputs};
+use super::run::check_finite;
 use crate::error::{Error, Result, counted, require};
+use crate::graph::{Lanes, Machine, Model, Program};
 use crate::kernels::vectorized;
 use crate::series::Batch;
 
@@ -38,7 +36,8 @@ impl Model {
     /// See [`Stream`] for an example.
     pub fn stream(&self, history: &[Batch]) -> Result<Stream> {
         let program = self.program(Lanes::Series)?.clone();
-        let (batch, rows) = self.check_rows(history, "history", self.memory().saturating_add(1))?;
+        let (batch, rows) = self.check_rows(history, "history")?;
+        check_finite(history, "history", self.memory().saturating_add(1))?;
         let least = self.warmup_length() + 1;
         require!(batch == 1, "a stream follows one series, but history holds {batch}; open a stream for each");
         require!(
@@ -104,7 +103,8 @@ impl Stream {
     /// `drivers` holds each driver's next `horizon - 1` rows, or more.
     pub fn forecast(&self, horizon: usize, drivers: &[ArrayView2<f64>]) -> Result<Array2<f64>> {
         require!(horizon >= 1, "horizon must be at least 1, got 0");
-        self.check_drivers(horizon, drivers)?;
+        // A rollout would check them too, but as a history of one row and a future that starts a row late.
+        self.model.check_drivers(&drivers.iter().map(Batch::from).collect::<Vec<_>>(), "drivers", 1, horizon)?;
         let first = ndarray::aview1(&self.output[..self.model.output_widths()[0]]).insert_axis(Axis(0));
         if self.has_escaped() {
             let partial = Box::new(Array3::zeros((1, 0, first.len())));
@@ -131,25 +131,6 @@ impl Stream {
             }),
             Err(error) => Err(error),
         }
-    }
-
-    /// A rollout would check them too, but as a history of one row and a future that starts a row late.
-    fn check_drivers(&self, horizon: usize, drivers: &[ArrayView2<f64>]) -> Result<()> {
-        let batches: Vec<Batch> = drivers.iter().map(Batch::from).collect();
-        if horizon > 1 || !drivers.is_empty() {
-            check_inputs(&batches, "drivers", &self.model.input_widths()[1..], 1)?;
-        }
-        for (i, driver) in batches.iter().enumerate() {
-            let (name, rows) = (Named("drivers", i, drivers.len()), drivers[i].nrows());
-            require!(
-                rows >= horizon - 1,
-                "{name} has {}, but horizon={horizon} needs {}; pass more rows or a shorter horizon",
-                counted(rows, "row"),
-                horizon - 1
-            );
-            driver.map(|series| series.slice(0..horizon - 1)).check_finite(&name, usize::MAX)?;
-        }
-        Ok(())
     }
 
     /// Whether the last output, which is a forecast's first row, has already diverged.

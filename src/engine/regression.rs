@@ -3,14 +3,10 @@
 use faer::MatRef;
 use ndarray::{Array3, Axis, s};
 
-use super::compile::{Column, Compiler, Lanes};
-use super::program::Program;
-use super::readout::Weights;
-use super::samples::{Sampler, Track};
-use super::standardize::Spread;
-use super::{Graph, Layer, Model};
+use crate::device::Device;
 use crate::error::Result;
-use crate::gpu::{self, Device};
+use crate::gpu;
+use crate::graph::{Column, Compiler, Graph, Lanes, Layer, Model, Program, Sampler, Spread, Track, Weights};
 use crate::monomials::{self, Monomials};
 use crate::ridge::{Blocks, Design, Factor, Gradient, Layout, Merge, Moments, Rows, Samples, Solution};
 use crate::series::{Batch, Run, Runs, Series};

@@ -1,61 +1,19 @@
-//! The autoregressive forecast, and how it is judged to have diverged.
+//! The autoregressive forecast.
 
 use ndarray::{Array3, s};
-use serde::{Deserialize, Serialize};
 
-use super::compile::Lanes;
-use super::run::{Named, check_inputs, flatten};
+use super::State;
+use super::run::{Named, check_finite, check_inputs, flatten};
 use super::walk::{Job, Walker, in_groups};
-use super::{Model, State};
+use crate::device::Device;
 use crate::error::{Error, Result, counted, require};
 use crate::extent::Extent;
-use crate::gpu::{self, Device};
+use crate::gpu;
+use crate::graph::{Lanes, Model, OnDivergence, Reach, is_within};
 use crate::kernels::vectorized;
 use crate::series::{Batch, Runs};
 
-/// A forecast has diverged once it is this many times the data's size from the data's mean.
-const ESCAPE: f64 = 1e6;
-
 const REMEDY: &str = "scale the data to about [-1, 1] (prepare_esn_data with normalize=True), raise alpha or lower p, check that a readout before Add was given increments, or pass on_divergence=\"nan\" to keep the other series";
-
-/// How far each fed-back channel may stray.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Reach {
-    pub centre: Vec<f64>,
-    pub radius: Vec<f64>,
-}
-
-impl Reach {
-    /// A channel's size is the larger of its range and its mean, and at least `floor`.
-    pub fn around(extent: &Extent, floor: f64) -> Self {
-        let sizes: Vec<f64> =
-            (0..extent.mean.len()).map(|c| (extent.max[c] - extent.min[c]).max(extent.mean[c].abs())).collect();
-        // A channel that was always zero has no size of its own, and only rounding can move it.
-        let dead = sizes.iter().copied().filter(|&size| size > 0.0).reduce(f64::max).unwrap_or(1.0);
-        let radius = sizes.iter().map(|&size| ESCAPE * if size > 0.0 { size } else { dead }.max(floor));
-        Self { centre: extent.mean.clone(), radius: radius.collect() }
-    }
-
-    pub fn check(&self, channels: usize) -> Result<()> {
-        require!(
-            self.centre.len() == channels && self.radius.len() == channels,
-            "the divergence bounds do not match the first input"
-        );
-        Ok(())
-    }
-}
-
-/// What a forecast does when a series diverges.
-///
-/// See [`Rollout`] for an example.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum OnDivergence {
-    /// Fail with [`Error::Diverged`].
-    #[default]
-    Raise,
-    /// Fill that series with NaN from there on, and leave the others alone.
-    Nan,
-}
 
 /// A forecast with options, from [`Model::rollout`].
 ///
@@ -110,6 +68,25 @@ impl Model {
             names: ["history", "drivers"],
         }
     }
+
+    /// Checks that every driver has the finite rows that a forecast needs.
+    pub(super) fn check_drivers(&self, drivers: &[Batch], name: &str, batch: usize, horizon: usize) -> Result<()> {
+        if horizon > 1 || !drivers.is_empty() {
+            check_inputs(drivers, name, &self.input_widths()[1..], batch)?;
+        }
+        for (i, driver) in drivers.iter().enumerate() {
+            let name = Named(name, i, drivers.len());
+            let rows = driver.common_rows(&name)?;
+            require!(
+                rows >= horizon - 1,
+                "{name} has {}, but horizon={horizon} needs {}; pass more rows or a shorter horizon",
+                counted(rows, "row"),
+                horizon - 1
+            );
+            driver.map(|series| series.slice(0..horizon - 1)).check_finite(&name, usize::MAX)?;
+        }
+        Ok(())
+    }
 }
 
 impl<'a> Rollout<'a> {
@@ -143,7 +120,7 @@ impl<'a> Rollout<'a> {
         Ok(outputs)
     }
 
-    /// Checks everything but the memory for the result, and gives the batch size.
+    /// Checks everything, with the memory for the result, and gives the batch size.
     pub(crate) fn check(&self, horizon: usize) -> Result<usize> {
         let (model, [past, future]) = (self.model, self.names);
         model.program(Lanes::Series)?;
@@ -154,7 +131,9 @@ impl<'a> Rollout<'a> {
             "a forecast feeds the first output back, but it has {} and the first input has {fed}",
             counted(given, "column")
         );
-        let (batch, rows) = model.check_rows(&self.past, past, model.memory().saturating_add(1))?;
+        let (batch, rows) = model.check_rows(&self.past, past)?;
+        model.afford(batch, horizon)?;
+        check_finite(&self.past, past, model.memory().saturating_add(1))?;
         let least = if self.state.is_some() { 1 } else { model.warmup_length() + 1 };
         require!(
             rows >= least,
@@ -166,20 +145,7 @@ impl<'a> Rollout<'a> {
             "{future} is missing; pass each driver's next {}",
             counted(horizon - 1, "row")
         );
-        if horizon > 1 || !self.future.is_empty() {
-            check_inputs(&self.future, future, &model.input_widths()[1..], batch)?;
-        }
-        for (i, driver) in self.future.iter().enumerate() {
-            let name = Named(future, i, self.future.len());
-            let rows = driver.common_rows(&name)?;
-            require!(
-                rows >= horizon - 1,
-                "{name} has {}, but horizon={horizon} needs {}; pass more rows or a shorter horizon",
-                counted(rows, "row"),
-                horizon - 1
-            );
-            driver.map(|series| series.slice(0..horizon - 1)).check_finite(&name, usize::MAX)?;
-        }
+        model.check_drivers(&self.future, future, batch, horizon)?;
         Ok(batch)
     }
 
@@ -200,7 +166,10 @@ impl<'a> Rollout<'a> {
         let steps = horizon.saturating_add(self.past[0].0[0].rows().min(model.memory()));
         let failures = match model.device() {
             Device::Cpu => in_groups(model, batch, steps, state.flat(), outputs, &job)?,
-            _ => vec![gpu::forecast(self, horizon, &job.reach, state.flat(), outputs)?],
+            _ => {
+                let inputs = [&self.past[..], &self.future];
+                vec![gpu::forecast(model, inputs, horizon, (&job.reach, self.on_divergence), state.flat(), outputs)?]
+            }
         };
         match failures.into_iter().flatten().min() {
             Some((step, series)) if self.on_divergence == OnDivergence::Raise => {
@@ -264,12 +233,6 @@ impl Job for Forecast<'_, '_> {
         }
         Ok(failures.min().map(|(step, lane)| (step, walker.group.series.start + lane)))
     }
-}
-
-/// False for NaN.
-#[inline(always)]
-pub(crate) fn is_within(value: f64, centre: f64, radius: f64) -> bool {
-    (value - centre).abs() <= radius
 }
 
 /// For each lane, 1 if all its values are within reach. The flags are as wide as the values, so that this vectorises.

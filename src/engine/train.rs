@@ -1,12 +1,10 @@
 //! Checks training data, and fits a graph's layers in order.
 
 use super::regression::{Corpus, Regression, spread};
-use super::rollout::Reach;
 use super::run::{Named, check_inputs};
-use super::samples::Track;
-use super::{Layer, Model, Readout};
 use crate::error::{Error, Result, counted, require};
 use crate::extent::Extent;
+use crate::graph::{Layer, Model, Reach, Readout, Track};
 use crate::ridge::Ridge;
 use crate::series::{Batch, Runs};
 

@@ -5,10 +5,8 @@
 
 use std::ops::Range;
 
-use super::Model;
-use super::compile::Lanes;
-use super::program::{Machine, Program};
 use crate::error::Result;
+use crate::graph::{Lanes, Machine, Model, Program};
 use crate::kernels::rows::transpose;
 use crate::kernels::{Aligned, Isa, vectorized, zeroed};
 use crate::series::Batch;
