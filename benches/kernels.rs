@@ -1,10 +1,11 @@
 //! Times the kernels through the public API. Run it with `cargo bench`.
 
 use std::hint::black_box;
+use std::time::Duration;
 
 use criterion::{Criterion, Throughput};
 use ngrc::ndarray::{Array2, ArrayView2, s};
-use ngrc::{Batch, Graph, Model, NgReservoir, Readout, Result, Solver, Training};
+use ngrc::{Batch, Graph, Model, NgReservoir, Ngrc, Readout, Result, Solver, Training};
 
 const ROWS: usize = 20_000;
 const WARMUP: usize = 40;
@@ -32,7 +33,7 @@ fn model(k: usize, p: usize, solver: Option<Solver>) -> Result<Model> {
 
 fn bench_shape(criterion: &mut Criterion, name: &str, k: usize, p: usize, x: ArrayView2<f64>) -> Result<()> {
     let mut group = criterion.benchmark_group(name);
-    group.sample_size(20);
+    group.sample_size(20).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(1));
 
     let (features, input) = (model(k, p, None)?, [x.slice(s![..500, ..]).into()]);
     let mut state = features.state(1)?;
@@ -59,6 +60,16 @@ fn bench_shape(criterion: &mut Criterion, name: &str, k: usize, p: usize, x: Arr
     let mut rows = x.as_slice().expect("the signal is contiguous").chunks_exact(3).cycle();
     group.throughput(Throughput::Elements(1));
     group.bench_function("stream-step", |b| b.iter(|| stream.step(black_box(rows.next().unwrap())).unwrap()[0]));
+
+    let settings = Ngrc::new().k([k]).s([1]).p([p]).alpha([1e-3]);
+    let forecaster = settings.fit(x)?;
+    let mut live = forecaster.stream(x)?;
+    group.bench_function("live-step", |b| b.iter(|| live.step(black_box(rows.next().unwrap())).unwrap()[0]));
+    group.throughput(Throughput::Elements(ROWS as u64));
+    group.bench_function("estimator-fit", |b| b.iter(|| settings.fit(x).unwrap()));
+    group.bench_function("estimator-predict", |b| b.iter(|| forecaster.predict(x).unwrap()));
+    group.throughput(Throughput::Elements(10_000));
+    group.bench_function("estimator-forecast", |b| b.iter(|| forecaster.forecast(10_000).unwrap()));
     group.finish();
     Ok(())
 }

@@ -111,7 +111,7 @@ impl Extent {
 
 #[inline(always)]
 fn include([min, max, mean]: [&mut [f64]; 3], [low, high, part]: [&[f64]; 3], share: f64) {
-    min.iter_mut().zip(low).for_each(|(min, &low)| *min = if low < *min { low } else { *min });
-    max.iter_mut().zip(high).for_each(|(max, &high)| *max = if high > *max { high } else { *max });
+    min.iter_mut().zip(low).for_each(|(min, &low)| *min = min.min(low));
+    max.iter_mut().zip(high).for_each(|(max, &high)| *max = max.max(high));
     mean.iter_mut().zip(part).for_each(|(mean, part)| *mean += share * part);
 }

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ngrc._arrays import as_float64, holds_frames, library_of
+from ngrc._arrays import as_float64, holds_frames
 from ngrc._frames import Table, read, write
 from ngrc._labels import ahead, clocks_of, output_style, plans
+from ngrc._numbers import library_of
 from ngrc._times import steps_to
 from ngrc.stream import Stream
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from ngrc._arrays import as_numbers, library_of
+from ngrc._numbers import converted, library_of
 from ngrc._times import Clock
 
 if TYPE_CHECKING:
@@ -84,7 +84,8 @@ def _pandas_times(times: Any, in_index: bool) -> tuple[Clock, Stamps]:
         stamps = np.asarray(stamps)
     else:
         index = index if isinstance(index, pd.DatetimeIndex) else pd.DatetimeIndex(index.to_numpy())
-        return Clock(name, in_index, index.values.dtype.name, index.tz and _zone(index.tz)), index.values
+        stamps = (index.tz_convert(None) if index.tz else index).to_numpy()
+        return Clock(name, in_index, stamps.dtype.name, index.tz and _zone(index.tz)), stamps
     return Clock(name, in_index, stamps.dtype.name), stamps
 
 
@@ -138,7 +139,7 @@ def _numbers(column: Any, name: str) -> Array:
         return np.asarray((column if column.dtype == nw.Float64 else column.cast(nw.Float64)).to_numpy(), np.float64)
     label = f"column {column.name!r} of {name}"
     if column.dtype == nw.Object:
-        return as_numbers(np.where(column.is_null().to_numpy(), np.nan, column.to_numpy()), label)
+        return converted(np.where(column.is_null().to_numpy(), np.nan, column.to_numpy()), label)
     if column.null_count() == len(column):
         return np.full(len(column), np.nan)
     kind = "text" if column.dtype in (nw.String, nw.Categorical, nw.Enum) else str(column.to_native().dtype)

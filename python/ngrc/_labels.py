@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ngrc._arrays import as_batch, axes_of, holds_frames, library_of
+from ngrc._arrays import as_batch, axes_of, holds_frames
 from ngrc._frames import Style, Table, read, write
+from ngrc._numbers import library_of
 from ngrc._times import Clock, find, lay, steps_to
 
 if TYPE_CHECKING:

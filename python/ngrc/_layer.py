@@ -87,14 +87,12 @@ class Layer:
 
     def __call__(self, *inputs: Any) -> Symbol | Array:
         """On symbols, add a node to a graph. On data, give a row for each row."""
-        if inputs and isinstance(inputs[0], list | tuple) and inputs[0] and isinstance(inputs[0][0], Symbol):
-            raise TypeError(f"a layer takes its symbols one by one, not in a list; write {type(self).__name__}()(x, y)")
-        if not inputs or any(isinstance(source, Symbol) for source in inputs):
-            if not all(isinstance(source, Symbol) for source in inputs):
-                raise TypeError("a layer takes symbols or data, not both")
+        if (len(inputs) != 1 or type(inputs[0]) is not np.ndarray) and self._are_symbols(inputs):
             return Symbol(self, inputs)
         first, axes = as_batch(inputs[0], "the input")
-        batches = [first] + [as_batch(data, "the input")[0] for data in inputs[1:]]
+        batches = [first]
+        for data in inputs[1:]:
+            batches.append(as_batch(data, "the input")[0])
         state = self._state
         usable = state if state is not None and len(state) == len(first) else None
         (output,), after = self._model_for(batches).run(batches, "the input", usable, True)
@@ -103,9 +101,18 @@ class Layer:
             self._state = after
         return with_axes(output, axes)
 
+    def _are_symbols(self, inputs: tuple[Any, ...]) -> bool:
+        if inputs and isinstance(inputs[0], list | tuple) and inputs[0] and isinstance(inputs[0][0], Symbol):
+            raise TypeError(f"a layer takes its symbols one by one, not in a list; write {type(self).__name__}()(x, y)")
+        kinds = {isinstance(source, Symbol) for source in inputs}
+        if len(kinds) > 1:
+            raise TypeError("a layer takes symbols or data, not both")
+        return False not in kinds
+
     def _model_for(self, batches: list[Array]) -> _core.Model:
         """A graph of this layer alone."""
-        native, widths, alone = self._native, [batch.shape[2] for batch in batches], self._alone
+        native, alone = self._native, self._alone
+        widths = [batches[0].shape[2]] if len(batches) == 1 else [batch.shape[2] for batch in batches]
         if alone is None or alone[0] is not native or alone[1] != widths:
             layers = [_core.Layer("input", str(width)) for width in native.takes or widths]
             sources: list[list[int]] = [[] for _ in layers]

@@ -11,7 +11,8 @@ import numpy as np
 from ngrc import _core
 from ngrc._analysis import Analysis
 from ngrc._arguments import choice, device_name, flag, integer, listed, raises, real
-from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, holds_frames, library_of, with_axes
+from ngrc._arrays import as_batch, as_numbers, as_series, axes_of, holds_frames, with_axes
+from ngrc._numbers import library_of
 from ngrc._sklearn_protocol import SklearnProtocol
 from ngrc.errors import DivergenceError, NotFittedError
 from ngrc.model import Text

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ngrc._arguments import integer, real
-from ngrc._arrays import as_batch, library_of
+from ngrc._arrays import as_batch
 from ngrc._extras import extra
+from ngrc._numbers import library_of
 
 with extra("plot"):
     import matplotlib.dates

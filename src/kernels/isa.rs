@@ -47,8 +47,10 @@ mod x86 {
     impl Isa for V3 {
         #[inline(always)]
         fn sums(self, v: [Self::f64s; 4]) -> Quad {
-            let [a, b, c, d] = self.transposed(cast(v));
-            cast(self.add_f64s(self.add_f64s(cast(a), cast(b)), self.add_f64s(cast(c), cast(d))))
+            let (avx, [a, b, c, d]): (_, [__m256d; 4]) = (self.avx, cast(v));
+            let ab = avx._mm256_add_pd(avx._mm256_unpacklo_pd(a, b), avx._mm256_unpackhi_pd(a, b));
+            let cd = avx._mm256_add_pd(avx._mm256_unpacklo_pd(c, d), avx._mm256_unpackhi_pd(c, d));
+            cast(avx._mm256_add_pd(avx._mm256_blend_pd::<0b1100>(ab, cd), avx._mm256_permute2f128_pd::<0x21>(ab, cd)))
         }
 
         #[inline(always)]

@@ -125,7 +125,7 @@ pub(crate) struct Polynomial {
     groups: Vec<Group>,
     /// How many of the groups have the coefficients of the top degree as their children.
     top_groups: usize,
-    /// Those coefficients again, in the order that one series reads them.
+    /// Those coefficients again, in the order that they are read.
     stream: Aligned<Quad>,
     /// Quads below the top degree.
     inner: usize,
@@ -197,7 +197,7 @@ impl Polynomial {
 
     /// The quads of scratch space that an evaluation over `lanes` needs.
     pub fn scratch(&self, lanes: usize) -> usize {
-        self.inner * lanes.min(32)
+        (self.inner + self.variables.div_ceil(4)) * lanes.min(32)
     }
 
     /// Evaluates at the variables `x`, for every lane.
@@ -327,7 +327,7 @@ impl Polynomial {
         let stride = lanes / S::F64_LANES;
         if stride == 1 {
             self.stripe::<S, O, 1>(simd, x, out, 1, 0, scratch);
-        } else if stride.is_multiple_of(4) && (S::REGISTER_COUNT >= 32 || O <= 2) {
+        } else if stride.is_multiple_of(4) && (S::REGISTER_COUNT >= 32 || O <= 3) {
             for first in (0..stride).step_by(4) {
                 self.stripe::<S, O, 4>(simd, x, out, stride, first, scratch);
             }
@@ -348,33 +348,67 @@ impl Polynomial {
         first: usize,
         scratch: &mut [S::f64s],
     ) {
-        let values = scratch.as_chunks_mut::<U>().0.as_chunks_mut::<O>().0;
-        for (index, group) in self.groups.iter().enumerate() {
-            let segments = &self.segments[group.segments..][..self.variables - group.last];
-            for quad in 0..group.quads {
-                let mut sums = [[simd.splat_f64s(0.0); U]; O];
-                for o in 0..O {
-                    sums[o] = [simd.splat_f64s(self.coefficients[group.at + quad][o]); U];
+        // Side by side, the stripe's variables can be walked with no index.
+        let (packed, values) = scratch.as_chunks_mut::<U>().0.split_at_mut(self.variables);
+        let x = if stride == U {
+            x.as_chunks::<U>().0
+        } else {
+            packed
+                .iter_mut()
+                .zip(x.chunks_exact(stride))
+                .for_each(|(packed, x)| packed.copy_from_slice(&x[first..][..U]));
+            packed
+        };
+        let (values, (top, lower)) = (values.as_chunks_mut::<O>().0, self.groups.split_at(self.top_groups));
+        let (coefficients, mut stream) = (&self.coefficients[..], &self.stream[..]);
+        for group in top {
+            let x = &x[group.last..];
+            for (quad, own) in coefficients[group.at..][..group.quads].iter().enumerate() {
+                let (mut sums, mut at) = (splat::<S, O, U>(simd, own), quad);
+                for x in x.iter().rev() {
+                    add_products(simd, &mut sums, x, &splat(simd, &stream[at]));
+                    at += group.quads;
                 }
-                for (v, &segment) in segments.iter().enumerate().rev() {
-                    let (x, child) =
-                        (&x[(group.last + v) * stride + first..][..U], segment as usize + group.offset + quad);
-                    for o in 0..O {
-                        let child = if index < self.top_groups {
-                            [simd.splat_f64s(self.coefficients[child][o]); U]
-                        } else {
-                            values[child][o]
-                        };
-                        for u in 0..U {
-                            sums[o][u] = simd.mul_add_f64s(x[u], child[u], sums[o][u]);
-                        }
-                    }
+                values[group.at + quad] = sums;
+            }
+            stream = &stream[x.len() * group.quads..];
+        }
+        for group in lower {
+            let x = &x[group.last..];
+            for (quad, own) in coefficients[group.at..][..group.quads].iter().enumerate() {
+                let mut sums = splat::<S, O, U>(simd, own);
+                for (x, &segment) in x.iter().zip(&self.segments[group.segments..][..x.len()]).rev() {
+                    add_products(simd, &mut sums, x, &values[segment as usize + group.offset + quad]);
                 }
                 values[group.at + quad] = sums;
             }
         }
         for (out, value) in out.chunks_exact_mut(stride).zip(values.as_flattened()) {
             out[first..][..U].copy_from_slice(value);
+        }
+    }
+}
+
+/// Each of a quad's first `O` values, in every lane of `U` vectors.
+#[inline(always)]
+fn splat<S: Isa, const O: usize, const U: usize>(simd: S, quad: &Quad) -> [[S::f64s; U]; O] {
+    let mut all = [[simd.splat_f64s(0.0); U]; O];
+    for o in 0..O {
+        all[o] = [simd.splat_f64s(quad[o]); U];
+    }
+    all
+}
+
+#[inline(always)]
+fn add_products<S: Isa, const O: usize, const U: usize>(
+    simd: S,
+    sums: &mut [[S::f64s; U]; O],
+    x: &[S::f64s; U],
+    children: &[[S::f64s; U]; O],
+) {
+    for u in 0..U {
+        for o in 0..O {
+            sums[o][u] = simd.mul_add_f64s(x[u], children[o][u], sums[o][u]);
         }
     }
 }

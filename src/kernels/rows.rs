@@ -55,9 +55,18 @@ pub(crate) fn dots<S: Isa, const A: usize>(simd: S, a: [&[f64]; A], b: [&[f64]; 
     let (a, b, len) = (all_vectors::<S, A>(a, lanes), all_vectors::<S, 4>(b, lanes), lanes / S::F64_LANES);
     let mut sums = [[simd.splat_f64s(0.0); 4]; A];
     for t in 0..len {
-        for i in 0..A {
+        // The inner loop's rows stay in registers. With sixteen of those, there is room for only three.
+        if S::REGISTER_COUNT >= 32 {
+            for i in 0..A {
+                for j in 0..4 {
+                    sums[i][j] = simd.mul_add_e_f64s(a[i][t], b[j][t], sums[i][j]);
+                }
+            }
+        } else {
             for j in 0..4 {
-                sums[i][j] = simd.mul_add_e_f64s(a[i][t], b[j][t], sums[i][j]);
+                for i in 0..A {
+                    sums[i][j] = simd.mul_add_e_f64s(a[i][t], b[j][t], sums[i][j]);
+                }
             }
         }
     }

@@ -201,8 +201,8 @@ def test_the_winner_learns_from_rows_outside_the_sample():
 
 def test_a_winner_with_a_warp():
     noise = np.random.default_rng(2).standard_normal(40_000)
-    series = np.exp(np.convolve(0.5 * noise, 0.9 ** np.arange(200))[:40_000])
-    ours, theirs = ngrc.dask.fit(NGRC(1, 1, 1), split(series, 7000)), NGRC(1, 1, 1).fit(series)
+    series = np.exp(2 * np.sin(0.8 * np.arange(40_000)) + 0.02 * noise)
+    ours, theirs = ngrc.dask.fit(NGRC(3, 1, 1), split(series, 7000)), NGRC(3, 1, 1).fit(series)
     assert ours.feature_names_[0].startswith(("sqrt", "log"))
     np.testing.assert_allclose(ours.forecast(5), theirs.forecast(5), rtol=1e-3)
 
@@ -227,7 +227,7 @@ def broken(block):
         (split(NOISY * 1j), {}, TypeError, "real numbers"),
         (split(np.r_[np.ones(1070), np.inf], 500), {}, ValueError, "row 1000: series has inf at series 0, row 70"),
         (split(NOISY), {"drivers": DRIVERS[1:]}, ValueError, "row for row"),
-        (split(NOISY), {"sample_weight": -WEIGHTS}, ValueError, "must not be negative"),
+        (split(NOISY), {"sample_weight": -WEIGHTS}, ValueError, "not negative"),
         (split(NOISY).map_blocks(broken, meta=NOISY), {}, ZeroDivisionError, "user's own"),
         (db.from_sequence([NOISY, DRIVERS], npartitions=2), {}, ValueError, r"\[2, 3\] columns"),
         (db.from_sequence([NOISY]), {"drivers": DRIVERS}, ValueError, "drivers must be a Dask bag"),

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ngrc
 import numpy as np
 import pytest
 
 matplotlib = pytest.importorskip("matplotlib")
+plt = pytest.importorskip("matplotlib.pyplot")
 pytest.importorskip("scipy")
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -21,14 +23,18 @@ def script(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     variables = runpy.run_path(str(EXAMPLES / f"{name}.py"))
-    variables["plt"].close("all")
-    assert variables["plt"].imread(f"{name}.png").std() > 0
+    plt.close("all")
+    assert plt.imread(f"{name}.png").std() > 0
     return variables
 
 
 def test_every_script_with_a_figure_has_a_test():
     scripts = {path.stem for path in EXAMPLES.glob("*.py") if "savefig" in path.read_text(encoding="utf-8")}
     assert scripts and {f"test_{name}" for name in scripts} <= set(globals())
+
+
+def test_demo(script):
+    assert ngrc.valid_prediction_time(script["forecast"], script["truth"]) > 1000
 
 
 def test_paper_lorenz(script):

@@ -31,7 +31,7 @@ REFUSALS = """
         return np.broadcast_to(x[0], (n, *shape, 3))
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     def refuse(calls, sizes):
-        for call in calls.split(";"):
+        for call in calls:
             for n in sizes:
                 start, _ = time.process_time(), signal.alarm(10)
                 try:
@@ -42,19 +42,59 @@ REFUSALS = """
                         print("late", call, n, error)
         signal.alarm(0)
 """
-SETTINGS = """ngrc.NGReservoir(3, k=n);ngrc.NGReservoir(3, s=n);ngrc.NGReservoir(3, p=n);ngrc.ESNLayer(n, 3);\
-N(k=n).fit(x);N(k=2, s=n).fit(x);N(p=n).fit(x);N(n, n, n, 0.0).fit(x);N(k=[1, n]).fit(x);N(k=range(1, n)).fit(x);\
-N(neighbors=n).fit(x);ngrc.NGReservoir(3, taps=range(n));ngrc.NGReservoir(3, degrees=range(1, n));\
-ngrc.Standardize(n, 0, 1);ngrc.lorenz96(9, sites=n)"""
-RESULTS = """wired.forecast(x, horizon=n);wired(rows(n));ngrc.NGReservoir(3)(rows(n));wired.forecast(rows(n, 2), horizon=9);\
-fixed.forecast(n);fixed.forecast_interval(n);fixed.stream().forecast(n);fixed.backtest(x, n);fixed.predict(rows(n));\
-fixed.forecast(9, history=rows(n, 2));driven.forecast(n, drivers=rows(n)[:, 0]);fixed.partial_fit(rows(n));\
-fixed.jacobian(rows(n, 2));fixed.lyapunov_spectrum(steps=n);ngrc.fit_each(N(), rows(n, 9));ngrc.lorenz(n);\
-ngrc.narma(n);ngrc.normalize_data(rows(n))"""
-LENGTHS = """train(graph(), rows(n));N().fit(rows(n));N(2, 1, 2, 1.0).fit(rows(n));fixed.score(rows(n));\
-N(2, 1, 2, 1.0).partial_fit(rows(n), forgetting=0.5);fixed.backtest(rows(n), 9);ngrc.rmse(rows(n), rows(n));\
-ngrc.lorenz(9, discard=n);ngrc.henon(9, discard=n)"""
-FEATURES = """train(graph(k=n, p=4), x);N(n, 1, 4, 1.0).fit(x);N(n, 1, 4).fit(x)"""
+SETTINGS = [
+    "ngrc.NGReservoir(3, k=n)",
+    "ngrc.NGReservoir(3, s=n)",
+    "ngrc.NGReservoir(3, p=n)",
+    "ngrc.ESNLayer(n, 3)",
+    "N(k=n).fit(x)",
+    "N(k=2, s=n).fit(x)",
+    "N(p=n).fit(x)",
+    "N(n, n, n, 0.0).fit(x)",
+    "N(k=[1, n]).fit(x)",
+    "N(k=range(1, n)).fit(x)",
+    "N(neighbors=n).fit(x)",
+    "ngrc.NGReservoir(3, taps=range(n))",
+    "ngrc.NGReservoir(3, degrees=range(1, n))",
+    "ngrc.Standardize(n, 0, 1)",
+    "ngrc.lorenz96(9, sites=n)",
+]
+RESULTS = [
+    "wired.forecast(x, horizon=n)",
+    "wired(rows(n))",
+    "ngrc.NGReservoir(3)(rows(n))",
+    "wired.forecast(rows(n, 2), horizon=9)",
+    "fixed.forecast(n)",
+    "fixed.forecast_interval(n)",
+    "fixed.stream().forecast(n)",
+    "fixed.backtest(x, n)",
+    "fixed.predict(rows(n))",
+    "fixed.forecast(9, history=rows(n, 2))",
+    "driven.forecast(n, drivers=rows(n)[:, 0])",
+    "fixed.partial_fit(rows(n))",
+    "fixed.jacobian(rows(n, 2))",
+    "fixed.lyapunov_spectrum(steps=n)",
+    "ngrc.fit_each(N(), rows(n, 9))",
+    "ngrc.lorenz(n)",
+    "ngrc.narma(n)",
+    "ngrc.normalize_data(rows(n))",
+]
+LENGTHS = [
+    "train(graph(), rows(n))",
+    "N().fit(rows(n))",
+    "N(2, 1, 2, 1.0).fit(rows(n))",
+    "fixed.score(rows(n))",
+    "N(2, 1, 2, 1.0).partial_fit(rows(n), forgetting=0.5)",
+    "fixed.backtest(rows(n), 9)",
+    "ngrc.rmse(rows(n), rows(n))",
+    "ngrc.lorenz(9, discard=n)",
+    "ngrc.henon(9, discard=n)",
+]
+FEATURES = [
+    "train(graph(k=n, p=4), x)",
+    "N(n, 1, 4, 1.0).fit(x)",
+    "N(n, 1, 4).fit(x)",
+]
 
 
 @linux
@@ -106,7 +146,8 @@ def test_a_control_groups_limit_gives_refusals(nested):
     )
     prefix = in_private_mounts(
         f'mount -t tmpfs none /sys/fs/cgroup; limit() {{ {write}; printf "anon 0\\ntotal_rss 0\\n" >memory.stat; }}; '
-        f"mkdir -p {group}; cd {group}; while [ $PWD != /sys/fs ]; do limit {2**62}; cd ..; done; cd {group}; limit {10**9}"
+        f"mkdir -p {group}; cd {group}; while [ $PWD != /sys/fs ]; do limit {2**62}; cd ..; done; "
+        f"cd {group}; limit {10**9}"
     )
     assert run_script(REFUSALS + CAPPED, prefix) == "(9, 3)"
 

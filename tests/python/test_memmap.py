@@ -47,9 +47,9 @@ def test_a_memory_mapped_series_is_not_copied(dtype, order, tmp_path):
 
 def test_a_series_that_is_warped_is_copied_a_piece_at_a_time(tmp_path):
     noise = np.random.default_rng(2).standard_normal(40_000)
-    period = np.exp(np.convolve(0.5 * noise, 0.9 ** np.arange(200))[:40_000, None])
+    period = np.exp(2 * np.sin(np.pi / 4 * np.arange(40_000)) + 0.02 * noise)[:, None]
     series = np.tile(period, (2 * ALLOWED // period.nbytes, 1))
-    found = forecasts_within_the_limit(series, "[NGRC(1, 1, 1)]", tmp_path / "series.npy")
-    model = ngrc.NGRC(1, 1, 1).fit(series)
+    found = forecasts_within_the_limit(series, "[NGRC(3, 1, 1)]", tmp_path / "series.npy")
+    model = ngrc.NGRC(3, 1, 1).fit(series)
     assert model.feature_names_[0].startswith(("sqrt", "log"))
     np.testing.assert_allclose(found, model.forecast(1)[0], rtol=1e-4, strict=True)

@@ -1,6 +1,7 @@
 """Random calls with random arguments. Whatever comes of one, it is never a panic, which is no `Exception`."""
 
 import pickle
+from operator import attrgetter
 
 import ngrc
 import numpy as np
@@ -74,7 +75,8 @@ def misuse_an_estimator(do):
         if stream := do(model.stream):
             do(stream.step, part(channels, 1), part(driven, 1), part(driven * (not model.driver_lag), 1))
             do(stream.forecast, do.count(9), drivers=part(driven, 9))
-        do(lambda: (model.summary(), model.coef_, model.feature_names_, model.candidates_))
+        do(attrgetter("coef_", "feature_names_", "candidates_"), model)
+        do(model.summary)
         model = pickle.loads(pickle.dumps(model))
         forgetting = do.mostly(do.pick(1.0, 0.9), *ODD)
         do(model.partial_fit, part(channels), part(infers), drivers=part(driven), forgetting=forgetting)

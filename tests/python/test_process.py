@@ -1,6 +1,5 @@
 """How ngrc behaves as part of a process: imports, memory, threads, forks and signals."""
 
-import multiprocessing
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor

@@ -212,10 +212,10 @@ def test_bad_lengths_are_refused(system):
 @pytest.mark.parametrize(
     ("system", "settings"),
     [
-        (henon, {"discard": 2**62}),
-        (rossler, {"dt": 1e6}),
-        (mackey_glass, {"dt": 1e7}),
-        (kuramoto_sivashinsky, {"dt": 1e7}),
+        (henon, {"discard": 10**12}),
+        (rossler, {"dt": 9e4}),
+        (mackey_glass, {"dt": 5e5}),
+        (kuramoto_sivashinsky, {"dt": 5e5}),
         (narma, {"order": 300_000, "beta": 0}),
     ],
 )
