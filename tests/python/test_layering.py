@@ -20,6 +20,6 @@ def test_no_python_module_imports_one_that_imports_it():
     imports = {}
     for path in ROOT.glob("python/ngrc/*.py"):
         found = re.findall(r"from ngrc\.(\w+)|from ngrc import (.+)", path.read_text(encoding="utf-8"))
-        imports[path.stem] = {name for module, names in found for name in (module or names).split(", ")}
+        imports[path.stem] = {name for module, names in found for name in (module or names).split(", ")} - {path.stem}
     order = list(graphlib.TopologicalSorter(imports).static_order())
     assert order.index("_arrays") < order.index("estimator")
