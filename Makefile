@@ -20,10 +20,12 @@ demo: $(VENV)/ngrc.stamp
 
 test: lint test-rust test-python
 
+# cargo fmt does not find the modules inside cfg_select!, so those are named.
 # Clippy keeps to the dev profile. In the release profile it would configure pyo3 differently from
 # maturin, and each would rebuild it after the other.
 lint: $(VENV)/checks.stamp
 	cargo fmt --check
+	rustfmt --check --edition 2024 src/gpu/*.rs
 	PYO3_PYTHON=$(abspath $(BIN)/python) cargo clippy --locked --all-targets --all-features -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

@@ -115,3 +115,24 @@ fn include([min, max, mean]: [&mut [f64]; 3], [low, high, part]: [&[f64]; 3], sh
     max.iter_mut().zip(high).for_each(|(max, &high)| *max = max.max(high));
     mean.iter_mut().zip(part).for_each(|(mean, part)| *mean += share * part);
 }
+
+/// Writes `(batch - from) / over * times + to`, given a value of those four for each channel.
+#[cfg(feature = "python")]
+pub(crate) fn rescale(batch: &Batch, terms: &[Vec<f64>; 4], mut out: &mut [f64]) -> Result<()> {
+    let ([from, over, times, to], mut staged) =
+        (terms.each_ref().map(|term| term.repeat(stripe(term.len()))), Vec::new());
+    for (turn, (_, piece)) in batch.0.iter().flat_map(|series| series.pieces()).enumerate() {
+        let values = piece.flattened(&mut staged);
+        let (out, width) = (out.split_off_mut(..values.len()).unwrap_or_default(), from.len().max(1));
+        vectorized!(|_simd| {
+            for (out, values) in out.chunks_mut(width).zip(values.chunks(width)) {
+                let terms = from.iter().zip(&over).zip(times.iter().zip(&to));
+                for ((out, value), ((from, over), (times, to))) in out.iter_mut().zip(values).zip(terms) {
+                    *out = (value - from) / over * times + to;
+                }
+            }
+        });
+        work::check_at(turn)?;
+    }
+    Ok(())
+}

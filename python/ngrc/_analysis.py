@@ -12,17 +12,11 @@ import numpy as np
 from ngrc import _core
 from ngrc._arguments import choice, integer, real
 from ngrc._arrays import as_batch, as_float64, as_series, axes_of
+from ngrc._numbers import library_of
 from ngrc.model import Text
 
 if TYPE_CHECKING:
     from ngrc._arrays import Array
-
-
-def _values(drivers: Any) -> list[float]:
-    values = as_float64([] if drivers is None else drivers, "drivers")
-    if values.ndim > 1:
-        raise ValueError(f"drivers must be one value for each driver, to hold it at, got shape {values.shape}")
-    return [float(value) for value in values.flat]
 
 
 class Analysis(ABC):
@@ -35,6 +29,25 @@ class Analysis(ABC):
 
     @abstractmethod
     def _described(self) -> dict[str, Any]: ...
+
+    def _held(self, drivers: Any) -> list[float]:
+        """A value for each driver. Those of a pandas row are matched by name."""
+        known = self._labels.get("driver_columns")
+        if known and library_of(drivers) == "pandas" and drivers.ndim == 1 and drivers.index.dtype.kind == "O":
+            if absent := [name for name in known if name not in drivers.index]:
+                raise ValueError(f"drivers has no {absent[0]!r}; the model's drivers are {known}")
+            drivers = drivers[known].tolist()
+        values = as_float64([] if drivers is None else drivers, "drivers")
+        if values.ndim > 1:
+            raise ValueError(f"drivers must be one value for each driver, to hold it at, got shape {values.shape}")
+        return [float(value) for value in values.flat]
+
+    def _column_names(self) -> list[str]:
+        described = self._described()
+        return [
+            *(self._labels.get("columns") or (f"x{c}" for c in range(described["channels"]))),
+            *(self._labels.get("driver_columns") or (f"u{c}" for c in range(described["drivers"]))),
+        ]
 
     def jacobian(self, history: Any, *, wrt: str = "taps", drivers: Any = None, history_drivers: Any = None) -> Array:
         """The derivatives of the row after ``history``, or of ``y`` at its last row.
@@ -62,7 +75,7 @@ class Analysis(ABC):
         series, plan, plan_axes = as_series(history, "history"), None, 0
         past = None if history_drivers is None else as_series(history_drivers, "history_drivers")
         if drivers is not None:
-            rows = drivers if axes_of(drivers) > 1 else np.array([_values(drivers)])
+            rows = drivers if axes_of(drivers) > 1 else np.array([self._held(drivers)])
             plan, plan_axes = as_batch(rows, "drivers")
         if past is None and plan is not None and described["drivers"]:
             if plan.shape != (1, 1, described["drivers"]):
@@ -99,7 +112,7 @@ class Analysis(ABC):
         """
         count = None if count is None else integer("count", count, 1)
         spectrum = _core.lyapunov_spectrum(
-            self._fitted(), real("dt", dt), _values(drivers), integer("steps", steps, 1), count
+            self._fitted(), real("dt", dt), self._held(drivers), integer("steps", steps, 1), count
         )
         if (k := self._described()["k"]) > 1 and len(spectrum) > 1:
             warnings.warn(
@@ -122,7 +135,7 @@ class Analysis(ABC):
             How many deviations from the data a point may lie. Its linearisation must also explain how the
             nearest data moves, which rules out those that a polynomial invents.
         """
-        return _core.fixed_points(self._fitted(), _values(drivers), real("within", within))
+        return _core.fixed_points(self._fitted(), self._held(drivers), real("within", within))
 
     def equations(self, names: Sequence[str] | None = None, *, drivers: Any = None, tolerance: float = 1e-3) -> str:
         """The map as text, with a line for each output.
@@ -146,14 +159,11 @@ class Analysis(ABC):
         """
         native, described = self._fitted(), self._described()
         channels, inputs = described["channels"], described["drivers"]
-        known = [
-            *(self._labels.get("columns") or (f"x{c}" for c in range(channels))),
-            *(self._labels.get("driver_columns") or (f"u{c}" for c in range(inputs))),
-        ]
+        known = self._column_names()
         if names is not None:
             if isinstance(names, str) or not np.iterable(names):
                 raise TypeError(f"names must be a sequence of strings, got {names!r}")
             if len(given := list(names)) not in (channels, channels + inputs):
                 raise ValueError(f"names must name all {channels} channels, then all drivers or none, got {given}")
             known[: len(given)] = given
-        return Text(_core.equations(native, list(map(str, known)), _values(drivers), real("tolerance", tolerance)))
+        return Text(_core.equations(native, list(map(str, known)), self._held(drivers), real("tolerance", tolerance)))

@@ -41,8 +41,12 @@ def _model(options: Namespace) -> NGRC:
         raise ValueError(
             f"{options.model} is not an NGRC that forecasts; use it from Python, or make one with ngrc fit"
         )
-    options.columns = options.columns or model._labels.get("columns") or []
-    options.drivers = options.drivers or model._labels.get("driver_columns") or []
+    for option, key in (("columns", "columns"), ("drivers", "driver_columns")):
+        given_names, known = getattr(options, option), model._labels.get(key) or []
+        if set(given_names) <= set(known) and len(given_names) in (0, len(known)):
+            setattr(options, option, known)
+        elif any(name in known and name != own for name, own in zip(given_names, known, strict=False)):
+            raise ValueError(f"--{option} must stand for the model's {_frames.listed(known)}, in that order")
     return model
 
 
@@ -108,8 +112,8 @@ def _deliver(options: Namespace, table: bytes, picture: bytes | None) -> None:
                 os.fsync(file.fileno())
             if path.exists():
                 shutil.copymode(path, draft)
-            moves.append((draft, path))
-        for draft, path in moves:
+            moves.append((name, draft, path))
+        for name, draft, path in moves:  # noqa: B007 (an error names the file)
             draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, name) from error

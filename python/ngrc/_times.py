@@ -89,8 +89,6 @@ class Clock(NamedTuple):
     def tzinfo(self) -> datetime.tzinfo | None:
         from zoneinfo import ZoneInfo
 
-        if self.zone in (None, "UTC"):
-            return datetime.UTC if self.zone else None
         assert self.zone is not None
         return datetime.datetime.strptime(self.zone, "%z").tzinfo if self.zone[0] in "+-" else ZoneInfo(self.zone)
 
@@ -170,10 +168,12 @@ def _evenly(ticks: Stamps, step: int) -> bool:
     return all((np.diff(ticks[at : at + _PIECE + 1]) == step).all() for at in range(0, len(ticks), _PIECE))
 
 
-def lay(clock: Clock, stamps: Stamps, name: str, known: Clock | None = None) -> tuple[Clock, Stamps | None]:
+def lay(
+    clock: Clock, stamps: Stamps, name: str, known: Clock | None = None, spare: int = 10
+) -> tuple[Clock, Stamps | None]:
     """The grid that the times lie on, and each one's row in it, or None if they are its rows already.
 
-    A ``known`` grid of the same family gives the step.
+    A ``known`` grid of the same family gives the step. The gaps may be those of ``spare`` more rows.
     """
     if not len(stamps):
         raise ValueError(f"{name} has no rows")
@@ -209,7 +209,7 @@ def lay(clock: Clock, stamps: Stamps, name: str, known: Clock | None = None) -> 
             continue
         grid = grid._replace(step=step or _usual(spans))
         counts = np.rint(spans / grid.step)
-        if counts.sum() > _SPARSEST * (len(stamps) + 10):
+        if counts.sum() > _SPARSEST * (len(stamps) + spare):
             before, after = map(clock.spell, stamps[counts.argmax() :][:2])
             raise ValueError(
                 f"{name} jumps from {before} to {after}, which leaves it nearly all gaps; "
@@ -258,5 +258,5 @@ def steps_to(grid: Clock, clock: Clock, stamp: Any, name: str) -> int:
             f"{name} starts at {clock.spell(stamp)}, but the rows so far reach {grid.spell(last[0])}; pass later rows"
         )
     both = np.append(last, stamp)
-    rows = lay(grid._replace(dtype=both.dtype.name), both, name, grid)[1]
+    rows = lay(grid._replace(dtype=both.dtype.name), both, name, grid, spare=10_000)[1]
     return 1 if rows is None else int(rows[1])

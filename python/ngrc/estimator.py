@@ -359,10 +359,7 @@ class NGRC(Analysis, SklearnProtocol):
     @property
     def feature_names_(self) -> list[str]:
         """A name for each column of ``coef_``."""
-        native, described = self._fitted(), self._described()
-        channels = self._labels.get("columns") or [f"x{index}" for index in range(described["channels"])]
-        sites = described["settings"]["neighbors"] is not None
-        return native.feature_names([] if sites else channels + (self._labels.get("driver_columns") or []))
+        return self._fitted().feature_names(self._column_names())
 
     def _labelled(self) -> _core.Forecaster:
         import json

@@ -124,8 +124,7 @@ impl Forecaster {
             counted(data.longest(), "row")
         );
         law.afford(3 * starts.len(), horizon)?;
-        let mut forecasts =
-            attempt(law, &copy.as_ref().map_or_else(|| data.clone(), Excerpt::data), &starts, horizon, &mut None)?;
+        let mut forecasts = attempt(law, &data.or_copy(&copy), &starts, horizon, &mut None)?;
         law.deliver(forecasts.as_slice_mut().unwrap_or_default(), horizon, crate::OnDivergence::Nan)?;
         let (truth, frame) = (truth_after(&data, &starts, horizon)?, law.frame());
         // Errors are summed in units of each channel's size, so that their squares can be held.

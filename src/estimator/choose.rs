@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Ngrc;
-use super::data::{Data, Excerpt, SERIES, Usable};
+use super::data::{Data, SERIES, Usable};
 use super::forecaster::{Candidate, Choice, Forecaster};
 use super::frame::{Frame, Warp, warped};
 use super::intervals::Calibration;
@@ -43,7 +43,7 @@ impl Ngrc {
             SAMPLE.min(SAMPLE_VALUES / frame.width()).max(400).max(8 * given_lag),
             given_lag + 1,
         );
-        let data = &part.as_ref().map_or_else(|| all.clone(), Excerpt::data);
+        let data = &all.or_copy(&part);
         let usable = &data.usable(SERIES)?;
         // Every candidate is scored from the same starts, so the longest window must fit before most rows.
         let plentiful =
@@ -84,12 +84,7 @@ impl Ngrc {
             .filter_map(|warp| frame.bends_for(warp, data, &usable.after(0)))
         {
             let copy = warped(all, &bends)?;
-            let frame = Frame::of(
-                &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data),
-                &all_usable.after(0),
-                self,
-                bends,
-            )?;
+            let frame = Frame::of(&all.or_copy(&copy), &all_usable.after(0), self, bends)?;
             warps.extend(warped(data, &frame.bends)?.map(|copy| (Arc::new(frame), copy)));
         }
         let views: Vec<Data> = warps.iter().map(|(_, copy)| copy.data()).collect();
@@ -126,14 +121,8 @@ impl Ngrc {
                     || 2 * other.form().features() <= trial.form().features()
             });
             let copy = warped(all, &trial.form().frame.bends)?;
-            let (law, knowledge, alpha, escapes) = refit(
-                trial,
-                ground_of(trial),
-                &copy.as_ref().map_or_else(|| all.clone(), Excerpt::data),
-                all_usable,
-                self,
-                3,
-            )?;
+            let (law, knowledge, alpha, escapes) =
+                refit(trial, ground_of(trial), &all.or_copy(&copy), all_usable, self, 3)?;
             let merit = trial.merit() + ESCAPE * escapes;
             if winner.as_ref().is_none_or(|winner| merit < winner.0) {
                 winner = Some((merit, trial, law, knowledge, alpha, escapes));

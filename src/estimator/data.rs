@@ -19,8 +19,8 @@ use crate::{memory, work};
 ///
 /// let lorenz = ngrc::doctest::lorenz()?;
 /// let weights = Array1::linspace(0.5, 1.0, lorenz.nrows());
-/// let data = Data::new(lorenz.slice(s![.., ..1])).drivers(lorenz.slice(s![.., 1..2])).y(lorenz.slice(s![.., 2..])).weights(&weights);
-/// assert!(Ngrc::new().k([4]).s([2]).p([2]).alpha([1e-6]).fit(data.clone())?.score(data)? > 0.99);
+/// let data = Data::new(lorenz.slice(s![.., ..1])).drivers(lorenz.slice(s![.., 1..2])).y(lorenz.slice(s![.., 2..]));
+/// assert!(Ngrc::new().k([4]).s([2]).p([2]).alpha([1e-6]).fit(data.clone().weights(&weights))?.score(data)? > 0.99);
 /// # Ok::<(), ngrc::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -74,6 +74,11 @@ impl<'a> Data<'a> {
         self.parts().map(|part| part.and_then(|batch| batch.0.first()).map_or(0, Series::channels))
     }
 
+    /// A copy's data if there is one, and otherwise this.
+    pub(crate) fn or_copy<'b>(&'b self, copy: &'b Option<Excerpt>) -> Data<'b> {
+        copy.as_ref().map_or_else(|| self.clone(), Excerpt::data)
+    }
+
     pub(crate) fn length(&self, series: usize) -> usize {
         self.series.0[series].rows()
     }
@@ -88,6 +93,7 @@ impl<'a> Data<'a> {
 
     /// Checks that the parts have the given widths, and go row for row.
     pub(crate) fn check_shape(&self, widths: Widths, names: Names) -> Result<()> {
+        require!(widths[3] > 0 || self.weights.is_none(), "only a fit takes {}; leave it out here", names[3]);
         for ((part, width), name) in self.parts().into_iter().zip(widths).zip(names) {
             let Some(part) = part else {
                 require!(width == 0, "the model needs {name}, with {}; pass it here too", counted(width, "column"));

@@ -1,4 +1,4 @@
-//! A fit on data that lies in pieces on other machines, which are one more row source.
+//! A fit on data that lies in pieces, here or on other machines, which are one more row source.
 //!
 //! Around each cut in a series, the rows within a window's reach make a short piece of their own. Every
 //! window then lies whole in exactly one piece, and a worker needs to know nothing of its neighbours.
@@ -7,21 +7,22 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use faer::MatRef;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use super::data::Excerpt;
-use super::data::{Data, SERIES};
-use super::forecaster::{Choice, Forecaster, KEPT_ROWS, KEPT_VALUES};
+use super::data::SERIES;
+use super::forecaster::{Choice, Forecaster, KEPT_ROWS, kept_of};
 use super::frame::{Bend, Frame, warped};
-use super::knowledge::{Knowledge, OfRows};
+use super::knowledge::Knowledge;
 use super::law::{Form, Law};
+use super::pass::{Outcome, Pass, changed, given};
+use super::refit::solved;
 use super::roll::{SPIN_UP, Start};
 use super::sample::{FILTERED, SAMPLE_VALUES, joined, stretches};
 use super::settings::Ngrc;
 use super::tether::{runs_away, stabilise};
 use crate::device::Device;
 use crate::error::{Error, Result, counted, require};
-use crate::ridge::{Design, Factor, Gradient, Merge, Moments, Ridge, Rows};
+use crate::ridge::{Design, Factor, Gradient, Moments, Ridge, Rows};
 use crate::series::{Run, Runs};
 
 /// The most rows that are fetched to bridge a gap at the end of a series.
@@ -40,139 +41,6 @@ pub(crate) trait Cluster: Sync {
 
     /// Each run as a series of its own.
     fn fetch(&self, runs: &[Run]) -> Result<Excerpt>;
-}
-
-/// What a worker is asked to do with a piece.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Pass {
-    Survey {
-        reach: usize,
-        settings: Ngrc,
-        bends: Vec<Option<Bend>>,
-    },
-    Windows {
-        reach: usize,
-    },
-    /// With the name of the device that sums them.
-    Moments(Form, String),
-    Gradient(Law),
-    Factor(Form),
-}
-
-/// What it answers.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Outcome {
-    Nothing,
-    Survey(Box<Survey>),
-    /// Each run's series and rows.
-    Windows(Vec<(usize, Range<usize>)>),
-    Moments(Moments),
-    Gradient(Gradient),
-    Factor(Factor),
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Survey {
-    /// None if no row is usable.
-    frame: Option<Frame>,
-    gaps: usize,
-    /// In each piece.
-    windows: Vec<usize>,
-}
-
-/// The part of the data that a worker holds.
-pub(crate) struct Piece<'a> {
-    pub data: Data<'a>,
-    /// Where its first series and row lie in the whole.
-    pub origin: (usize, usize),
-    /// Whether it lies across a cut, so that its rows are also in other pieces.
-    pub seam: bool,
-}
-
-impl Pass {
-    pub fn run(&self, Piece { data, origin, seam }: &Piece) -> Result<Outcome> {
-        match self {
-            Self::Survey { settings, .. } => settings.check_columns(data)?,
-            _ => data.check_shape(data.widths(), SERIES)?,
-        }
-        let usable = data.usable(SERIES)?;
-        let regress = |form: &Form, device, pass: &dyn Fn(&dyn Rows) -> Result<Outcome>| {
-            if data.widths()[..3] != form.frame.widths(true)[..3] {
-                return Err(changed());
-            }
-            let (runs, copy) = (usable.after(form.reach()), warped(data, &form.frame.bends)?);
-            let data = copy.as_ref().map_or_else(|| data.clone(), Excerpt::data);
-            match runs.rows() {
-                0 => Ok(Outcome::Nothing),
-                _ => form.regress_on(&data, &runs, form.frame.channels, device, |rows| pass(rows)),
-            }
-        };
-        match self {
-            Self::Survey { reach, settings, bends } => {
-                let (rows, copy) = (usable.after(0), warped(data, bends)?);
-                let data = copy.as_ref().map_or_else(|| data.clone(), Excerpt::data);
-                let frame = (!seam && rows.rows() > 0).then(|| Frame::of(&data, &rows, settings, bends.clone()));
-                let (gaps, windows) = (if *seam { 0 } else { usable.gaps }, vec![usable.after(*reach).rows()]);
-                Ok(Outcome::Survey(Box::new(Survey { frame: frame.transpose()?, gaps, windows })))
-            }
-            Self::Windows { reach } => {
-                let placed = |run: &Run| (origin.0 + run.series, origin.1 + run.rows.start..origin.1 + run.rows.end);
-                Ok(Outcome::Windows(usable.after(*reach).iter().map(placed).collect()))
-            }
-            Self::Moments(form, device) => regress(form, device.parse()?, &|rows| rows.moments().map(Outcome::Moments)),
-            Self::Gradient(law) => {
-                regress(&law.form, Device::Cpu, &|rows| rows.gradient(law.matrix().as_ref()).map(Outcome::Gradient))
-            }
-            Self::Factor(form) => regress(form, Device::Cpu, &|rows| rows.factor().map(Outcome::Factor)),
-        }
-    }
-}
-
-fn changed() -> Error {
-    Error::Invalid("data changed between passes; persist it, or make it deterministic".into())
-}
-
-/// The value inside the kind of outcome that a pass must give.
-macro_rules! expect {
-    ($kind:ident, $outcome:expr) => {
-        match $outcome {
-            Outcome::$kind(value) => value,
-            _ => return Err(changed()),
-        }
-    };
-}
-
-impl Merge for Outcome {
-    fn merge(self, other: Self) -> Result<Self> {
-        Ok(match (self, other) {
-            (Self::Nothing, only) | (only, Self::Nothing) => only,
-            (Self::Survey(a), b) => Self::Survey(Box::new(a.merge(*expect!(Survey, b))?)),
-            (Self::Windows(a), b) => Self::Windows([a, expect!(Windows, b)].concat()),
-            (Self::Moments(a), b) => Self::Moments(a.merge(expect!(Moments, b))?),
-            (Self::Gradient(a), b) => Self::Gradient(a.merge(expect!(Gradient, b))?),
-            (Self::Factor(a), b) => Self::Factor(a.merge(expect!(Factor, b))?),
-        })
-    }
-}
-
-impl Merge for Survey {
-    fn merge(mut self, other: Self) -> Result<Self> {
-        self.windows.extend(other.windows);
-        let frame = match (self.frame, other.frame) {
-            (Some(a), Some(b)) => {
-                // `extended` keeps the targets' units, which here have yet to be settled.
-                let targets = |frame: &Frame| Frame { inputs: frame.target.clone(), ..frame.clone() };
-                let target = targets(&a).extended(&targets(&b), 1.0, true)?.inputs;
-                let mut frame = Frame { target, ..a.extended(&b, 1.0, true)? };
-                if !frame.infers {
-                    frame.target.deviation = frame.inputs.deviation[..frame.channels].to_vec();
-                }
-                Some(frame)
-            }
-            (a, b) => a.or(b),
-        };
-        Ok(Self { frame, gaps: self.gaps + other.gaps, windows: self.windows })
-    }
 }
 
 /// The cluster as the solver sees it.
@@ -200,15 +68,15 @@ impl Rows for Remote<'_> {
     }
 
     fn moments(&self) -> Result<Moments> {
-        Ok(expect!(Moments, self.run(Pass::Moments(self.form.clone(), self.device.to_string()))?))
+        Ok(given!(Moments, self.run(Pass::Moments(self.form.clone(), self.device.to_string()))?))
     }
 
     fn gradient(&self, weights: MatRef<f64>) -> Result<Gradient> {
-        Ok(expect!(Gradient, self.run(Pass::Gradient(self.form.law(weights, false, None)))?))
+        Ok(given!(Gradient, self.run(Pass::Gradient(self.form.law(weights, false, None)))?))
     }
 
     fn factor(&self) -> Result<Factor> {
-        Ok(expect!(Factor, self.run(Pass::Factor(self.form.clone()))?))
+        Ok(given!(Factor, self.run(Pass::Factor(self.form.clone()))?))
     }
 }
 
@@ -237,7 +105,7 @@ impl<'a> Census<'a> {
             return Err(too_few());
         }
         let survey =
-            expect!(Survey, cluster.run(&Pass::Survey { reach, settings: settings.clone(), bends }, reach, None)?);
+            given!(Survey, cluster.run(&Pass::Survey { reach, settings: settings.clone(), bends }, reach, None)?);
         let mut before = vec![0];
         survey.windows.iter().enumerate().for_each(|(piece, windows)| before.push(before[piece] + windows));
         let frame = survey.frame.filter(|_| before[before.len() - 1] >= 2).ok_or_else(too_few)?;
@@ -263,7 +131,7 @@ impl<'a> Census<'a> {
             let first = self.before.partition_point(|&before| before <= stretch.start) - 1;
             let pieces = first..self.before.partition_point(|&before| before < stretch.end);
             let windows = cluster.run(&Pass::Windows { reach: self.reach }, self.reach, Some(pieces))?;
-            let runs: Runs = expect!(Windows, windows).into_iter().map(|(series, rows)| Run { series, rows }).collect();
+            let runs: Runs = given!(Windows, windows).into_iter().map(|(series, rows)| Run { series, rows }).collect();
             picked.extend(runs.within(stretch.start - self.before[first]..stretch.end - self.before[first]));
         }
         picked.sort_by_key(|run| (run.series, run.rows.start));
@@ -282,9 +150,7 @@ impl<'a> Census<'a> {
             let (design, penalty) = (local.design(), penalty(local.design()));
             let remote =
                 Remote { cluster: self.cluster, form, design, device: self.settings.device, windows: self.windows() };
-            let solution = Ridge::default().solve_with(&remote, &penalty)?;
-            let law = form.law(solution.weights.as_ref(), fenced, None);
-            Ok((law, Knowledge { penalty, of_rows: OfRows::Sums(solution.sums) }, solution.report.rmse))
+            solved(form, fenced, penalty, &remote)
         })
     }
 }
@@ -292,10 +158,10 @@ impl<'a> Census<'a> {
 /// The end of each series, from before its last complete window.
 fn tails(cluster: &dyn Cluster, law: &Law) -> Result<Excerpt> {
     let lengths = cluster.lengths();
-    let kept = KEPT_ROWS.min(KEPT_VALUES / law.frame().width());
-    let least = (kept / lengths.len()).max(law.form.reach() + if law.noise.is_some() { SPIN_UP } else { 0 }) + 1;
+    let kept = kept_of(law, KEPT_ROWS, lengths.len(), lengths.iter().copied().max().unwrap_or(0));
+    let least = law.form.reach() + if law.noise.is_some() { SPIN_UP } else { 0 };
     let tail = |series: usize, rows| Run { series, rows: lengths[series].saturating_sub(rows)..lengths[series] };
-    let mut runs: Vec<Run> = (0..lengths.len()).map(|series| tail(series, least)).collect();
+    let mut runs: Vec<Run> = (0..lengths.len()).map(|series| tail(series, kept(series).max(least) + 1)).collect();
     loop {
         let (tails, mut done) = (cluster.fetch(&runs)?, true);
         let data = tails.data();

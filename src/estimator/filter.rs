@@ -22,6 +22,11 @@ pub(crate) struct Noise {
 }
 
 impl Noise {
+    /// The measurement's variance, over all channels.
+    pub fn mean(&self) -> f64 {
+        self.measurement.iter().sum::<f64>() / self.measurement.len() as f64
+    }
+
     pub fn suits(&self, frame: &Frame, lags: &[usize]) -> bool {
         let sound = |variances: &Vec<f64>| {
             variances.len() == frame.channels && variances.iter().all(|&variance| variance > 0.0)

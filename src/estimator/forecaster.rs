@@ -22,7 +22,7 @@ use crate::{memory, work};
 
 /// The last rows that a model with fixed settings keeps, so that it need not calibrate intervals until asked.
 pub(crate) const KEPT_ROWS: usize = 4096;
-pub(crate) const KEPT_VALUES: usize = 1 << 20;
+const KEPT_VALUES: usize = 1 << 20;
 
 /// New rows after which a searched model calibrates its intervals on them, and no longer as the search did.
 const RECALIBRATE: usize = 256;
@@ -130,12 +130,17 @@ pub struct Forecaster {
     pub(crate) labels: serde_json::Value,
 }
 
+/// How many of `rows` to keep of each series. Of very many, only the last keep enough to be of use.
+pub(crate) fn kept_of(law: &Law, rows: usize, count: usize, longest: usize) -> impl Fn(usize) -> usize + use<> {
+    let rows = rows.min(KEPT_VALUES / law.frame().width());
+    let each = (rows / count).max(256).min(rows);
+    let first = count.saturating_sub(rows / each.min(longest).max(1));
+    move |series| if series < first { 0 } else { each }
+}
+
 /// The end of each series: all that a forecast or the next chunk needs, and at least `rows` in all.
 fn ends(law: &Law, data: &Data, rows: usize) -> Excerpt {
-    // Of very many series, only the last keep enough rows to be of use.
-    let rows = rows.min(KEPT_VALUES / law.frame().width());
-    let each = (rows / data.series.len()).max(256).min(rows);
-    let first = data.series.len().saturating_sub(rows / each.min(data.longest()).max(1));
+    let kept = kept_of(law, rows, data.series.len(), data.longest());
     let end = |series| {
         let (length, reach) = (data.length(series), law.form.reach());
         let needed = law
@@ -143,7 +148,7 @@ fn ends(law: &Law, data: &Data, rows: usize) -> Excerpt {
             .filter(|_| !law.frame().infers)
             .unwrap_or(length)
             .saturating_sub(reach);
-        Run { series, rows: needed.min(length.saturating_sub(if series < first { 0 } else { each }))..length }
+        Run { series, rows: needed.min(length.saturating_sub(kept(series)))..length }
     };
     Excerpt::of(data, law.frame().widths(true), (0..data.series.len()).map(end))
 }

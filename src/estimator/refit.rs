@@ -1,7 +1,7 @@
 //! Fits a chosen model on all the data, and steadies it.
 
 use super::Ngrc;
-use super::data::{Data, Excerpt, SERIES, Usable};
+use super::data::{Data, SERIES, Usable};
 use super::identify::Estimate;
 use super::knowledge::{Knowledge, OfRows};
 use super::law::{Form, Law};
@@ -22,8 +22,12 @@ pub(crate) fn regress(
     runs: &Runs,
     device: Device,
 ) -> Result<(Law, Knowledge, f64)> {
-    let solution =
-        form.regress_on(data, runs, form.frame.channels, device, |rows| Ridge::default().solve_with(rows, &penalty))?;
+    form.regress_on(data, runs, form.frame.channels, device, |rows| solved(form, fenced, penalty, rows))
+}
+
+/// The same over any row source.
+pub(crate) fn solved(form: &Form, fenced: bool, penalty: Vec<f64>, rows: &dyn Rows) -> Result<(Law, Knowledge, f64)> {
+    let solution = Ridge::default().solve_with(rows, &penalty)?;
     Ok((
         form.law(solution.weights.as_ref(), fenced, None),
         Knowledge { penalty, of_rows: OfRows::Sums(solution.sums) },
@@ -44,7 +48,7 @@ pub(crate) fn refit(
     let (law, reach) = (trial.laws[trial.laws.len() - 1].clone(), trial.form().reach());
     let (law, knowledge, residual) = if law.noise.is_some() {
         let part = sample(all, usable, FILTERED, reach);
-        let data = part.as_ref().map_or_else(|| all.clone(), Excerpt::data);
+        let data = all.or_copy(&part);
         let (estimate, normal) = Estimate {
             floor: law.noise.iter().flat_map(|noise| &noise.measurement).copied().fold(f64::INFINITY, f64::min) / 2.0,
             law,

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::data::{Data, Excerpt};
-use super::distributed::{Cluster, Outcome, Pass, Piece};
+use super::distributed::Cluster;
+use super::pass::{Outcome, Pass, Piece};
 use crate::error::Result;
 use crate::ridge::Merge;
 use crate::series::{Batch, Run};

@@ -146,7 +146,16 @@ impl Gpu {
         };
         let bytes = largest_buffer(&limits).min(64 << 20);
         let budget = Budget { bytes, cost: cost as usize, width, turns: 30_000 };
-        Ok(Self { device, queue, limits, budget, about: describe(adapter), lost, kernels: Mutex::default(), spares: Mutex::default() })
+        Ok(Self {
+            device,
+            queue,
+            limits,
+            budget,
+            about: describe(adapter),
+            lost,
+            kernels: Mutex::default(),
+            spares: Mutex::default(),
+        })
     }
 
     fn serving(self: Arc<Self>, device: Device) -> Result<Arc<Self>> {

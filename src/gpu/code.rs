@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::device::Device;
 use super::queue::Queue;
+use crate::device::Device;
 use crate::error::Result;
 use crate::graph::{Function, Layer, Load, Op, Program, Ring, Terms};
 use crate::memory;
@@ -60,7 +60,13 @@ pub(super) struct Code {
 
 impl Code {
     /// The code gives the rows `outputs`, and can feed the first `fed` of them back to the first input.
-    pub fn new(queue: &Queue, program: &Program, input_widths: &[usize], outputs: &[usize], fed: usize) -> Result<Self> {
+    pub fn new(
+        queue: &Queue,
+        program: &Program,
+        input_widths: &[usize],
+        outputs: &[usize],
+        fed: usize,
+    ) -> Result<Self> {
         memory::afford(8.0 * program.cost() as f64, || format!("a shader for {} columns", program.rows))?;
         let mut code = Self {
             rows: program.rows + 1,

@@ -5,10 +5,10 @@
 
 use wgpu::Buffer;
 
-use crate::device::Device;
 use super::queue::{Queue, THREADS};
 use super::tiles::{Group, Quad, cover};
 use super::times::Scan;
+use crate::device::Device;
 use crate::error::Result;
 use crate::graph::Sampler;
 use crate::kernels::moments::Head;

@@ -10,8 +10,8 @@ use std::time::Duration;
 use bytemuck::cast_slice;
 use wgpu::{Buffer, BufferUsages as Usage, ComputePipeline, SubmissionIndex};
 
-use crate::device::Device;
 use super::adapter::{Budget, Gpu, failure, largest_buffer, open};
+use crate::device::Device;
 use crate::error::{Error, Result, require};
 use crate::work;
 

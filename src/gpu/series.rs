@@ -51,7 +51,8 @@ fn in_groups(
         };
         while walker.series.end < job.lanes {
             walker.series = walker.series.end..job.lanes.min(walker.series.end + walker.stepper.most.lanes);
-            let (state, lanes) = (&mut state[walker.series.start * size..walker.series.end * size], walker.series.len());
+            let (state, lanes) =
+                (&mut state[walker.series.start * size..walker.series.end * size], walker.series.len());
             let mut rings = vec![0.0; program.ring_cells * lanes];
             walker.clock = 0;
             walker.pair_state(|value, cell| rings[cell] = state[value]);
@@ -68,8 +69,11 @@ fn in_groups(
 impl Walker<'_, '_> {
     /// Visits each value of the group's state, with its place there and in the rings.
     fn pair_state(&self, mut visit: impl FnMut(usize, usize)) {
-        let rings =
-            self.program.ops.iter().filter_map(|(_, op)| if let Op::Delay { ring, .. } = op { Some(ring) } else { None });
+        let rings = self
+            .program
+            .ops
+            .iter()
+            .filter_map(|(_, op)| if let Op::Delay { ring, .. } = op { Some(ring) } else { None });
         let (cells, lanes) = (rings.flat_map(|ring| ring.cells(self.clock)).collect::<Vec<_>>(), self.series.len());
         for lane in 0..lanes {
             cells.iter().enumerate().for_each(|(at, cell)| visit(lane * cells.len() + at, cell * lanes + lane));

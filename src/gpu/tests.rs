@@ -7,8 +7,8 @@ use std::sync::Arc;
 use ndarray::{Array2, Array3, s};
 use wgpu::DeviceType;
 
-use super::adapter::{Gpu, find, open, rank};
 use super::Adapter;
+use super::adapter::{Gpu, find, open, rank};
 use crate::device::Device;
 use crate::engine::{Corpus, Regression};
 use crate::graph::Track;

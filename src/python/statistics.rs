@@ -1,13 +1,12 @@
-//! Scores, and the arithmetic of scaling data.
+//! Scores, and scaling data.
 
 use pyo3::prelude::*;
 
 use super::arrays::{Input, Outputs, filled};
 use super::runtime::detached;
-use crate::extent::{Extent, stripe};
-use crate::kernels::vectorized;
+use crate::extent::{self, Extent};
 use crate::series::Runs;
-use crate::{memory, metrics, work};
+use crate::{memory, metrics};
 
 #[pyfunction]
 pub fn score(py: Python<'_>, name: &str, forecast: Input, truth: Input, threshold: f64) -> PyResult<f64> {
@@ -37,29 +36,13 @@ pub fn statistics(py: Python<'_>, data: Input, name: &str) -> PyResult<[Vec<f64>
     })
 }
 
-/// `(data - from) / over * times + to`, with a value of those four for each channel.
 #[pyfunction]
 pub fn rescale<'py>(py: Python<'py>, data: Input, terms: [Vec<f64>; 4]) -> PyResult<Outputs<'py>> {
     let (batch, channels) = (data.batch(), terms[0].len());
-    let (rows, [from, over, times, to]) =
-        (batch.common_rows(&"data")?, terms.map(|term| term.repeat(stripe(channels))));
+    let rows = batch.common_rows(&"data")?;
     afford_copy(batch.len() as f64 * rows as f64, channels)?;
-    let fill = |mut rest: &mut [f64]| {
-        let mut staged = Vec::new();
-        for (turn, (_, piece)) in batch.0.iter().flat_map(|series| series.pieces()).enumerate() {
-            let values = piece.flattened(&mut staged);
-            let (out, width) = (rest.split_off_mut(..values.len()).unwrap_or_default(), from.len().max(1));
-            vectorized!(|_simd| {
-                for (out, values) in out.chunks_mut(width).zip(values.chunks(width)) {
-                    let terms = from.iter().zip(&over).zip(times.iter().zip(&to));
-                    for ((out, value), ((from, over), (times, to))) in out.iter_mut().zip(values).zip(terms) {
-                        *out = (value - from) / over * times + to;
-                    }
-                }
-            });
-            work::check_at(turn)?;
-        }
-        Ok(())
-    };
-    Ok(filled(py, &[channels], batch.len(), rows, |outputs| detached(py, || fill(outputs[0])))?.0)
+    Ok(filled(py, &[channels], batch.len(), rows, |outputs| {
+        detached(py, || extent::rescale(&batch, &terms, outputs[0]))
+    })?
+    .0)
 }

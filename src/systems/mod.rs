@@ -20,6 +20,8 @@ pub use maps::{Henon, Narma};
 
 /// More steps than this to a row would look like a hang.
 const MAX_STEPS: f64 = 1e7;
+
+/// Dropping more rows than this would take hours.
 const MAX_DISCARD: f64 = 1e12;
 
 /// Counts the values computed, so that a loop looks for an interrupt often but not on every turn.

@@ -202,6 +202,9 @@ def test_a_saved_model_serves_the_command_and_python(run, tmp_path):
     expected = plain().fit(X[:40]).forecast(3, history=X)
     for model in ("ours", "theirs"):
         assert_allclose(table(run("forecast", "new.csv", "--horizon", "3", "--model", model))[["a", "b"]], expected)
+    saved = "forecast", "new.csv", "--horizon", "3", "--model", "ours", "--columns"
+    assert_allclose(table(run(*saved, "b,a"))[["a", "b"]], expected)
+    assert "in that order" in run(*saved, "b,note", fails=True)
     assert_allclose(ngrc.load("ours").forecast(3, history=FRAME), expected)
     assert "old.csv" in run("info", "old.csv", fails=True) and "absent" in run("info", "absent", fails=True)
 

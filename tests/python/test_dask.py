@@ -199,6 +199,15 @@ def test_the_winner_learns_from_rows_outside_the_sample():
     assert ours.coef_[0, 0] == pytest.approx(np.polyfit(series[:-1], series[1:], 1)[0], abs=1e-7)
 
 
+def test_many_series_give_the_intervals_of_a_local_fit():
+    many = list(LORENZ[:30_000].reshape(100, 300, 3))
+    ours, theirs = (
+        ngrc.dask.fit(NGRC(2, 1, 1, 1.0), db.from_sequence(many, npartitions=3)),
+        NGRC(2, 1, 1, 1.0).fit(many),
+    )
+    np.testing.assert_allclose(ours.forecast_interval(5), theirs.forecast_interval(5), atol=1e-6)
+
+
 def test_a_winner_with_a_warp():
     noise = np.random.default_rng(2).standard_normal(40_000)
     series = np.exp(2 * np.sin(0.8 * np.arange(40_000)) + 0.02 * noise)

@@ -274,3 +274,17 @@ def test_weekly_co2_needs_no_preparation():
     ahead = ngrc.NGRC().fit(data[:-52].dropna()).forecast(52)
     assert ahead.index.equals(data.index[-52:])
     assert ngrc.rmse(ahead, data[-52:]) < 1
+
+
+def test_held_drivers_are_matched_by_name():
+    drivers = pd.DataFrame(np.random.default_rng(0).random((50, 2)), columns=["u", "v"])
+    model = ngrc.NGRC(1, 1, 1, 0.0).fit((drivers["u"] - 3 * drivers["v"]).rename("level"), drivers=drivers)
+    assert_allclose(model.fixed_points(drivers=pd.Series({"v": 0.2, "u": 0.1})), [[-0.5]])
+    with pytest.raises(ValueError, match="no 'u'"):
+        model.fixed_points(drivers=pd.Series({"v": 0.2, "w": 0.1}))
+
+
+def test_a_day_of_minutes_can_be_missing_between_chunks():
+    frame = pd.DataFrame({"a": np.sin(np.arange(1600))}, pd.date_range("2024", periods=1600, freq="min"))
+    online, whole = plain().fit(frame[:80]).partial_fit(frame[-80:]), plain().fit(pd.concat([frame[:80], frame[-80:]]))
+    assert_frame_equal(online.forecast(3), whole.forecast(3))

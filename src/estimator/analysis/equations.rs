@@ -38,6 +38,7 @@ impl Forecaster {
             (0..monomials.len()).map(|m| (monomials.factors(m).collect(), m)).collect();
         let (features, mut lines) = (self.feature_names(names)?, Vec::new());
         for (output, intercept) in intercepts.iter().enumerate() {
+            crate::work::check()?;
             let mut terms = vec![0.0; monomials.len()];
             for (m, weight) in [intercept].into_iter().chain(weights.row(output)).enumerate() {
                 let rest: Vec<usize> = monomials.factors(m).filter(|&variable| held(variable).is_none()).collect();

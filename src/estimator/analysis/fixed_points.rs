@@ -50,6 +50,7 @@ impl Probe {
             if size == 0 {
                 return Ok(Some((point, true)));
             }
+            work::check()?;
             super::fill(&mut self.0.window, point.iter().chain(drivers).copied().cycle());
             let next = self.0.predict()?;
             let moves = Mat::from_fn(size, 1, |i, _| (next[free[i]] - point[free[i]]) / frame.inputs.scale(free[i]));
