@@ -20,7 +20,8 @@ use crate::{memory, work};
 /// let lorenz = ngrc::doctest::lorenz()?;
 /// let weights = Array1::linspace(0.5, 1.0, lorenz.nrows());
 /// let data = Data::new(lorenz.slice(s![.., ..1])).drivers(lorenz.slice(s![.., 1..2])).y(lorenz.slice(s![.., 2..]));
-/// assert!(Ngrc::new().k([4]).s([2]).p([2]).alpha([1e-6]).fit(data.clone().weights(&weights))?.score(data)? > 0.99);
+/// let model = Ngrc::new().k([4]).s([10]).p([2]).alpha([1e-6]).fit(data.clone().weights(&weights))?;
+/// assert!(model.score(data)? > 0.99);
 /// # Ok::<(), ngrc::Error>(())
 /// ```
 #[derive(Clone, Debug)]
