@@ -34,7 +34,7 @@ pub enum Error {
         remedy: &'static str,
     },
     /// The job would not fit in memory. Nothing large was allocated.
-    #[error("{job} needs {bytes:.0} bytes ({:.3} GB), more than this process can have", bytes / 1e9)]
+    #[error("{job} needs {} bytes ({} GB), more than this process can have", figure(bytes.round()), figure((bytes / 1e6).round() / 1e3))]
     Memory {
         /// What was asked for.
         job: String,
@@ -65,6 +65,11 @@ macro_rules! require {
     };
 }
 pub(crate) use require;
+
+/// A number in full, unless it is too long to read.
+pub(crate) fn figure(value: f64) -> String {
+    if value < 1e21 { value.to_string() } else { format!("{value:.1e}") }
+}
 
 /// `1 row`, `2 rows`.
 pub(crate) fn counted(count: usize, noun: &str) -> String {

@@ -16,7 +16,7 @@ from ngrc._numbers import library_of
 from ngrc.model import Text
 
 if TYPE_CHECKING:
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
 
 class Analysis(ABC):

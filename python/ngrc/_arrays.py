@@ -9,9 +9,7 @@ import numpy as np
 from ngrc._numbers import READ_IN_PLACE, converted, library_of
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Array = NDArray[np.float64]
+    from ngrc._numbers import Array
 
 
 def holds_frames(*parts: Any) -> bool:

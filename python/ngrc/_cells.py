@@ -12,6 +12,7 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "--", "\
 
 _YEAR_FIRST = ["%Y-%m-%d", "%Y-%b-%d", "%Y%m%d", "%Y-%m", "%Y-%b", "%Y%m"]
 _YEAR_LAST = ["%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%b-%d-%Y", "%d%b%Y", "%m-%Y", "%b-%Y"]
+_DOTTED_MONTHS = [r"^(18|19|20)\d\d\.(0[1-9]|1[0-2]?)$", r"^(0?[1-9]|1[0-2])\.(18|19|20)\d\d$"]
 _CLOCKS = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H%M%S"]
 
 
@@ -49,6 +50,17 @@ def numbers(columns: Sequence[pl.Series], decimal: str | None, usual: bool) -> l
                     "pass --decimal . or --decimal ,"
                 )
     return readings[0]
+
+
+def with_months(cells: pl.Series) -> pl.Series:
+    """A column of months such as 2015.01 or 01.2015 with hyphens, so that it is not read as decimals."""
+    for pattern in _DOTTED_MONTHS:
+        if cells.head(1).str.contains(pattern).all() and (filled := cells.drop_nulls()).str.contains(pattern).all():
+            years = filled.str.extract(r"(\d{4})")
+            if filled.is_unique().all() and 1 < years.n_unique() <= len(filled) / 3:
+                # A program that took 2015.10 for a number saved it as 2015.1.
+                return cells.str.replace(r"\.1$", ".10").str.replace(".", "-", literal=True)
+    return cells
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
@@ -109,7 +121,8 @@ def times(cells: pl.Series, spelling: str | None) -> pl.Series | None:
         stray = cells.filter(min(readings.values(), key=pl.Series.null_count).is_null())[0]
         like = f"--date-format {spelling}" if spelling else f"the first, {cells[0]!r}"
         raise ValueError(
-            f"column {cells.name!r} holds {stray!r}, which is not a date like {like}; correct or remove it"
+            f"column {cells.name!r} holds {stray!r}, which is not a date like {like}; "
+            "correct or remove it, or pass --no-time"
         )
     for one, other in itertools.pairwise(whole):
         if len(differing := cells.filter(one != other)):
@@ -119,5 +132,10 @@ def times(cells: pl.Series, spelling: str | None) -> pl.Series | None:
                 f"pass --date-format, such as %d{mark}%m{mark}%Y or %m{mark}%d{mark}%Y"
             )
     found = whole[0].alias(cells.name)
+    if found.dtype != pl.Datetime("us") and not spelling and 1 < found.dt.time().n_unique() <= 3:
+        # Days keep to the wall clock when its offset changes.
+        wall = times(cells.str.replace(r"\s*(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)$", ""), None)
+        if wall is not None and (wall.dtype == pl.Date or wall.dt.time().n_unique() == 1):
+            return wall
     dated = found.dtype == pl.Datetime("us") and (found.dt.truncate("1d") == found).all()
     return found.dt.date() if dated else found

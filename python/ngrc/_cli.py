@@ -12,6 +12,13 @@ from typing import Any, NoReturn
 from ngrc import __version__
 from ngrc._extras import extra
 
+# What the library advises, and what a user of the command can do instead.
+_ADVICE = {
+    ', or pass on_divergence="nan" to keep the other series': "",
+    "pass separate series as a list": "pass --no-time",
+    "pass the parts as a list": "pass --no-time",
+}
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -61,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--columns", type=names, default=[], metavar="A,B", help="what to forecast (default: all the others)")
         add("--drivers", type=names, default=[], metavar="U,V", help="inputs whose future is in the file's last rows")
         add("--time", metavar="NAME", help="the times (default: the dates, or a first column such as t or year)")
+        add("--no-time", action="store_true", help="leave the times out, and take the rows as they stand")
         add = verb.add_argument_group(
             "settings", "A value, or several to search, as in 2,3. Chosen if left out."
         ).add_argument
@@ -111,6 +119,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, OSError, RuntimeError, MemoryError, ImportError, LookupError, EOFError) as error:
         named = isinstance(error, OSError) and error.filename
         message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
+        for advice, instead in _ADVICE.items():
+            message = message.replace(advice, instead)
         print("ngrc:", *message.split(), file=sys.stderr)
         return 1
     return 0

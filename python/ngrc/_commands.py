@@ -22,8 +22,8 @@ from ngrc._store import load
 from ngrc.estimator import NGRC, Backtest
 
 if TYPE_CHECKING:
-    from ngrc._arrays import Array
     from ngrc._frames import Table
+    from ngrc._numbers import Array
 
 _SETTINGS = ("k", "s", "p", "alpha", "driver_lag")
 _MOST_PANELS = 8
@@ -45,7 +45,10 @@ def _model(options: Namespace) -> NGRC:
         given_names, known = getattr(options, option), model._labels.get(key) or []
         if set(given_names) <= set(known) and len(given_names) in (0, len(known)):
             setattr(options, option, known)
-        elif any(name in known and name != own for name, own in zip(given_names, known, strict=False)):
+        elif known and (
+            len(given_names) != len(known)
+            or any(name in known and name != own for name, own in zip(given_names, known, strict=True))
+        ):
             raise ValueError(f"--{option} must stand for the model's {_frames.listed(known)}, in that order")
     return model
 

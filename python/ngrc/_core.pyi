@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import Any, Self, TypeAlias, final
 
-from ngrc._arrays import Array
+from ngrc._numbers import Array
 
 _Input: TypeAlias = Array | list[Array]
 
@@ -56,7 +56,7 @@ class Forecaster:
     @property
     def device(self) -> str: ...
     def labelled(self, labels: str) -> Forecaster: ...
-    def partial_fit(self, data: _Data, forgetting: float) -> Forecaster: ...
+    def partial_fit(self, settings: str, data: _Data, forgetting: float) -> Forecaster: ...
     def forecast(
         self, horizon: int, history: _Data | None, drivers: _Input | None, raises: bool, coverage: float | None
     ) -> list[Array]: ...

@@ -15,8 +15,8 @@ from ngrc.stream import Stream
 
 if TYPE_CHECKING:
     from ngrc import _core
-    from ngrc._arrays import Array
     from ngrc._labels import Labels
+    from ngrc._numbers import Array
 
 
 class FrameStream(Stream):

@@ -15,7 +15,7 @@ from ngrc._numbers import converted, library_of
 from ngrc._times import Clock
 
 if TYPE_CHECKING:
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
     from ngrc._times import Stamps
 
 _PIECE = 1 << 13
@@ -114,7 +114,7 @@ def _index_times(index: Any, name: str) -> tuple[Clock, Stamps]:
     step = getattr(index, "step", None)
     if step is None:
         spans = np.diff(index.to_numpy(np.int64))
-        step = int(spans[0]) if len(spans) and (spans == spans[0]).all() else 0
+        step = int(spans[0]) if len(spans) and (spans == spans[0]).all() else int((spans > 0).all())
     step, last = (step, int(index[-1])) if step > 0 and len(index) else (1, len(index) - 1)
     return Clock(None, True, "int64", rule="rows", step=step, last=last), index
 
@@ -198,6 +198,25 @@ def read(data: Any, name: str, columns: list[str] | None = None, time: str | Non
     if library == "pandas" and index:
         return Table(values, style, *_index_times(native.index, name))
     return Table(values, style, None, np.empty(0))
+
+
+def paired(forecast: Any, truth: Any) -> tuple[Array, Array]:
+    """The values of two frames to be scored. Columns go by name if the truth has them all, and dates must agree."""
+    ours, theirs = (
+        read(data, name, index=hasattr(data, "index") and _holds_times(data.index))
+        for data, name in ((forecast, "forecast"), (truth, "truth"))
+    )
+    if ours.clock and theirs.clock and ours.clock.family == theirs.clock.family:
+        rows = min(len(ours.stamps), len(theirs.stamps))
+        for row in np.flatnonzero(ours.stamps[:rows] != theirs.stamps[:rows])[:1]:
+            raise ValueError(
+                f"row {row} of forecast is at {ours.clock.spell(ours.stamps[row])}, but that of truth is at "
+                f"{theirs.clock.spell(theirs.stamps[row])}; give them the same times, or pass arrays"
+            )
+    names, others = ours.style.names, theirs.style.names
+    if names and others and names != others and set(names) <= set(others):
+        return ours.values, theirs.values[:, [others.index(name) for name in names]]
+    return ours.values, theirs.values
 
 
 def write(values: Array, style: Style, clock: Clock | None, stamps: Stamps | None) -> Any:

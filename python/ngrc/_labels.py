@@ -16,7 +16,7 @@ from ngrc._numbers import library_of
 from ngrc._times import Clock, find, lay, steps_to
 
 if TYPE_CHECKING:
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
     from ngrc._times import Stamps
 
     Labels = dict[str, Any]

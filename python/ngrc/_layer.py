@@ -13,7 +13,7 @@ from ngrc._arrays import as_batch, as_float64, with_axes
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
 
 class Symbol:

@@ -11,6 +11,8 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    Array = NDArray[np.float64]
+
 READ_IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32))
 
 
@@ -34,7 +36,7 @@ def _refuse_unread(data: Any, name: str) -> None:
         raise TypeError(f"{name} is a Dask {kind}; fit it with ngrc.dask.fit(model, {name}), or pass {name}.compute()")
 
 
-def converted(data: Any, name: str) -> NDArray[np.float64]:
+def converted(data: Any, name: str) -> Array:
     """An aligned float64 or float32 array. Masked values become NaN."""
     _refuse_unread(data, name)
     if getattr(data, "requires_grad", False) is True:

@@ -22,6 +22,23 @@ _MISSING = f"(?i)^({'|'.join(map(re.escape, _cells.MISSING))})$"
 
 def read(options: Namespace) -> tuple[pl.DataFrame, str | None]:
     """The frame, and the name of its time column."""
+    frame, time = _table(options)
+    if options.date_format and time is None:
+        raise ValueError("--date-format found no column of dates; name it with --time")
+    values = [_with_gaps(column, options.missing) for column in frame if column.name != time]
+    return frame.with_columns(values), time
+
+
+def _with_gaps(column: pl.Series, missing: list[str]) -> pl.Series:
+    """A number that marks a gap does so however it is spelt or stored."""
+    if not (missing and column.dtype.is_numeric()):
+        return column
+    column = column if column.dtype.is_float() else column.cast(pl.Float64)
+    marks = pl.Series(missing).cast(pl.Float64, strict=False).cast(column.dtype).drop_nulls()
+    return column.set(column.is_in(marks.to_list()).fill_null(False), None)
+
+
+def _table(options: Namespace) -> tuple[pl.DataFrame, str | None]:
     data = sys.stdin.buffer.read() if options.file == "-" else Path(options.file).read_bytes()
     if data.startswith(b"\x93NUMPY"):
         frame = _array(np.load(io.BytesIO(data), allow_pickle=False))
@@ -33,8 +50,12 @@ def read(options: Namespace) -> tuple[pl.DataFrame, str | None]:
         return _text_table(data, options)
     dated = [name for name, dtype in frame.schema.items() if dtype.is_temporal()]
     time = _time_name(frame.columns, dated, options)
-    frame = frame.select(*[time] * (time is not None), *_wanted(frame.columns, [time or ""], options))
-    if time is not None and frame[time].dtype == pl.String:
+    wanted = _wanted(frame.columns, [time or ""], options)
+    if time is None or options.no_time:
+        _check_untimed([column for column in frame if column.dtype.is_numeric()], frame.columns, wanted, options)
+        return frame.select(wanted), None
+    frame = frame.select(time, *wanted)
+    if frame[time].dtype == pl.String:
         frame = frame.with_columns(_times(frame[time], options))
     return frame, time
 
@@ -48,9 +69,9 @@ def _array(array: Any) -> pl.DataFrame:
     return pl.DataFrame({f"x{index}": column for index, column in enumerate(batch[0].T)})
 
 
-def _present(names: list[str], asked: list[str]) -> list[str]:
+def _present(names: list[str], asked: list[str], remedy: str = "") -> list[str]:
     if absent := [name for name in asked if name not in names]:
-        raise ValueError(f"the file has no column {listed(absent)}; it has {listed(names)}")
+        raise ValueError(f"the file has no column {listed(absent)}; it has {listed(names)}{remedy}")
     return asked
 
 
@@ -66,7 +87,8 @@ def _time_name(names: list[str], dated: list[str], options: Namespace) -> str | 
 
 def _wanted(names: list[str], times: list[str], options: Namespace) -> list[str]:
     others = [name for name in names if name not in (*times, *options.drivers, "", "Unnamed: 0", "__index_level_0__")]
-    wanted = _present(names, (options.columns or others) + options.drivers)
+    remedy = ", and --columns can list the model's under those names" if getattr(options, "model", None) else ""
+    wanted = _present(names, (options.columns or others) + options.drivers, remedy)
     if twice := [name for name in wanted if (wanted + times).count(name) > 1]:
         raise ValueError(f"the column {twice[0]!r} comes twice; rename one, or give it one role")
     if len(wanted) == len(options.drivers):
@@ -104,14 +126,17 @@ def _text_table(data: bytes, options: Namespace) -> tuple[pl.DataFrame, str | No
     end = _sheet.end_of(rows, filled)
     rows, filled = rows[int(top[start]) : end], filled[top[start] : end]
     cells: list[pl.Series] = []
+    # A whole number is matched by value later, once the times are set apart.
+    spelt = [text for text in options.missing if not re.fullmatch(r"-?\d+", text)]
     for name, column in zip(names, rows.get_columns(), strict=True):
-        absent = column.str.contains(_MISSING) | column.is_in(options.missing)
+        absent = column.str.contains(_MISSING) | column.is_in(spelt)
         if name or not absent.all():
             if not name and cells:
                 raise ValueError(
                     f"{column.filter(~absent)[0]!r} stands under no name; name its column, or correct its row"
                 )
-            cells.append(column.set(absent, None).alias(name))
+            column = column.set(absent, None).alias(name)
+            cells.append(column if options.date_format or name in options.columns else _cells.with_months(column))
     # Where commas part the cells, or nothing does, a point is a decimal point.
     usual = (
         len(cells) == 1
@@ -134,6 +159,7 @@ def _typed(cells: list[pl.Series], blank: Any, usual: bool, options: Namespace) 
     wanted = _wanted(names, times, options)
     if twice := [name for name in wanted + times if names.count(name) > 1]:
         raise ValueError(f"the file has the column {twice[0]!r} twice; rename one")
+    time = None if options.no_time else time
     if time is None and blank.any() and options.blank_rows is None:
         raise ValueError(
             f"row {blank.argmax() + 1} of the data is blank, and with no times it may be a gap or a spacer; "
@@ -156,17 +182,27 @@ def _typed(cells: list[pl.Series], blank: Any, usual: bool, options: Namespace) 
         and (typed[0].abs() < 2**53).all()
     ):
         typed[0] = typed[0].cast(pl.Int64)
-    if stamps is None and not options.columns and len(typed) > 1 and typed[0].name == names[0] and _counts(typed[0]):
-        raise ValueError(
-            f"column {names[0]!r} moves in even steps, so it may be the time; name it with --time, or in --columns"
-        )
+    if stamps is None:
+        unused = [one.str.replace(",", ".").cast(pl.Float64, strict=False) for one in cells if one.name not in wanted]
+        _check_untimed(typed + unused, names, wanted, options)
     return pl.DataFrame(typed), None if stamps is None else stamps.name
 
 
-def _counts(column: pl.Series) -> bool:
-    steps = np.diff(column.to_numpy())
-    one_way = len(steps) > 1 and ((steps > 0).all() or (steps < 0).all())
-    return bool(one_way and np.isclose(steps, np.sort(steps)[len(steps) // 2], rtol=0.02, atol=0).mean() > 0.5)
+def _check_untimed(columns: list[pl.Series], names: list[str], wanted: list[str], options: Namespace) -> None:
+    """Refuse a column that may be the time, if it would be forecast, or would put the rows in other places."""
+    for column in [] if options.no_time else columns:
+        used = column.name in wanted
+        if used and (options.columns or column.name != names[0] or column.name in options.drivers or len(wanted) < 2):
+            continue
+        steps = np.diff((column if used else column.drop_nulls()).cast(pl.Float64).to_numpy())
+        if len(steps) < 2 or not ((steps > 0).all() or (steps < 0).all()):
+            continue
+        even = np.isclose(steps, np.sort(steps)[len(steps) // 2], rtol=0.02, atol=0)
+        if even.mean() > 0.5 and (used or steps[0] < 0 or steps.max() > 1.5 * steps.min()):
+            raise ValueError(
+                f"column {column.name!r} moves in even steps, so it may be the time; name it with --time, "
+                "or pass --no-time"
+            )
 
 
 def _times(cells: pl.Series, options: Namespace) -> pl.Series:
@@ -180,6 +216,6 @@ def _times(cells: pl.Series, options: Namespace) -> pl.Series:
     if not re.fullmatch(r"[-+\u2212]?[\d\s']*([.,]\d*|([.,]\d{3})+([.,]\d+)?)?([eE][-+]?\d+)?", cells[0]):
         raise ValueError(
             f"column {cells.name!r} holds {cells[0]!r}, which is not a date with a plain day, month and four-digit "
-            "year; pass its spelling with --date-format, such as %d/%m/%y"
+            "year; pass its spelling with --date-format, such as %d/%m/%y, or --no-time"
         )
     return cells

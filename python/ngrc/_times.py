@@ -222,6 +222,11 @@ def lay(
             off = np.where(off > _SLACK, off, 0)
         else:
             off = _plain(grid.after(rows - rows[-1]) - stamps)
+        if known and len(counts) > 3 and counts.min() > 1:
+            raise ValueError(
+                f"the rows of {name} are at least {counts.min():.0f} of the model's time steps apart; "
+                "resample it to that step, or fit a model to it"
+            )
         if not off.any() and counts.all():
             placed = np.empty_like(rows)
             placed[order] = rows

@@ -15,7 +15,7 @@ from ngrc._arguments import integer, real
 from ngrc._arrays import as_float64
 
 if TYPE_CHECKING:
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
     Seed = int | np.random.Generator | None
 

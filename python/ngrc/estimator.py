@@ -19,7 +19,7 @@ from ngrc.model import Text
 from ngrc.stream import Stream
 
 if TYPE_CHECKING:
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
 __all__ = ["NGRC", "Backtest", "fit_each"]
 
@@ -216,7 +216,7 @@ class NGRC(Analysis, SklearnProtocol):
         if (before := self._native) is None:
             return self._start(*_read({}, chunk, "chunk", drivers, y), forgetting)
         data, found = _read(self._labels, chunk, "chunk", drivers, y)
-        after = before.partial_fit(data, forgetting)
+        after = before.partial_fit(self._settings(), data, forgetting)
         labels = _frames().followed(self._labels, found, data[0]) if "clocks" in self._labels else self._labels
         if self._native is not before:
             raise RuntimeError("another thread fitted this model during the call; feed it from one thread")

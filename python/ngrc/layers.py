@@ -17,7 +17,7 @@ from ngrc.errors import NotFittedError
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
 __all__ = [
     "Add",

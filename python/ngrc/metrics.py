@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ngrc import _core
 from ngrc._arguments import real
 from ngrc._arrays import as_batch
+from ngrc._numbers import library_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -15,6 +16,10 @@ __all__ = ["nrmse", "r2", "rmse", "valid_prediction_time"]
 
 
 def _score(name: str, forecast: ArrayLike, truth: ArrayLike, threshold: float = 0.0) -> float:
+    if library_of(forecast) and library_of(truth):
+        from ngrc._frames import paired
+
+        forecast, truth = paired(forecast, truth)
     return _core.score(name, as_batch(forecast, "forecast")[0], as_batch(truth, "truth")[0], threshold)
 
 
@@ -35,7 +40,7 @@ def nrmse(forecast: ArrayLike, truth: ArrayLike) -> float:
 
 
 def r2(forecast: ArrayLike, truth: ArrayLike) -> float:
-    """One less the squared error over the truth's variance, with all channels pooled."""
+    """One less the squared error over the truth's variance about one mean for all channels, as in resdag."""
     return _score("r2", forecast, truth)
 
 

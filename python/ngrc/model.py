@@ -18,7 +18,7 @@ from ngrc.layers import CGReadoutLayer, Standardize
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
 __all__ = ["ESNModel", "ESNTrainer"]
 

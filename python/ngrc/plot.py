@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from matplotlib.axes import Axes
 
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
     from ngrc.estimator import Backtest
 
 __all__ = ["attractor", "error", "forecast", "spacetime"]

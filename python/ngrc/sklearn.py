@@ -18,7 +18,7 @@ with extra("sklearn"):
     from sklearn.utils.validation import check_is_fitted, validate_data
 
 if TYPE_CHECKING:
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
 __all__ = ["NGFeatures"]
 

@@ -15,7 +15,7 @@ with extra("sktime"):
     from sktime.forecasting.base import BaseForecaster, ForecastingHorizon
 
 if TYPE_CHECKING:
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
 __all__ = ["NGRCForecaster"]
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from ngrc import _core
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
 __all__ = ["Stream"]
 

@@ -14,7 +14,7 @@ from ngrc._arrays import as_batch, with_axes
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from ngrc._arrays import Array
+    from ngrc._numbers import Array
 
 __all__ = ["denormalize_data", "normalize_data", "prepare_esn_data"]
 

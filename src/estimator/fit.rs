@@ -20,7 +20,7 @@ const LEAST_WINDOWS: usize = 9;
 /// Refuses data with fewer than `least` windows.
 fn check_rows(data: &Data, usable: &Usable, reach: usize, least: usize, needer: impl Fn() -> String) -> Result<()> {
     let (rows, channels) = (data.longest(), data.widths()[0]);
-    let remedy = || match (usable.gaps, channels > rows) {
+    let remedy = || match (usable.gaps, channels > rows && rows > 0) {
         (_, true) => "it looks transposed: time comes before channels".into(),
         (0, _) if data.weights.is_some() => "pass more rows, or give more of them weight".into(),
         (0, _) => "pass more rows".into(),

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result, figure, require};
 use crate::monomials::{self, Monomials};
 use crate::{memory, work};
 
@@ -89,7 +89,7 @@ impl NgBuilder {
         if count > MAX_MONOMIALS {
             let count = count.min(1e150);
             return Err(Error::Memory {
-                job: format!("a fit of {count:.0} features (lower k or p)"),
+                job: format!("a model of {} features (lower k or p)", figure(count.round())),
                 bytes: 8.0 * count * count,
             });
         }

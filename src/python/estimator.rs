@@ -78,7 +78,12 @@ impl PyForecaster {
         Ok(Self(Forecaster { labels: parsed(labels)?, ..self.0.clone() }))
     }
 
-    fn partial_fit(&self, py: Python<'_>, data: Inputs, forgetting: f64) -> PyResult<Self> {
+    fn partial_fit(&self, py: Python<'_>, settings: &str, data: Inputs, forgetting: f64) -> PyResult<Self> {
+        let (asked, fitted) = (parsed::<Ngrc>(settings)?.checked()?, &self.0.fitted.settings);
+        if serde_json::json!(asked) != serde_json::json!(fitted) {
+            let message = "the settings have changed since the fit; call fit to use them, or set them back";
+            return Err(crate::Error::Invalid(message.into()).into());
+        }
         let data = self::data(&data);
         detached(py, || self.0.partial_fit(data, forgetting)).map(Self)
     }

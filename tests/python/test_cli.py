@@ -97,6 +97,8 @@ def test_a_spelling_gives_the_same_forecast(forecast, case):
 
 
 MONTHS = FRAME.set_axis(pd.date_range("2019-01-01", periods=60, freq="MS", name="date"))
+YEARS = FRAME.set_axis(pd.Index(range(1900, 1960), name="Jahr"))
+TWO_COLUMNS = FRAME.set_axis(pd.MultiIndex.from_product([range(2019, 2024), range(1, 13)], names=["year", "month"]))
 REFUSED = {
     "day or the month first": [text(MONTHS, date_format="%d/%m/%Y")],
     "--date-format": [text(date_format="%d/%m/%y")],
@@ -109,6 +111,10 @@ REFUSED = {
     "holds '#DIV/0!'": ["a\n#DIV/0!\n1\n2\n"],
     "holds 'about 3'": [CLEAN.replace("a,b\n", "a,b\n2023-12-31,about 3,1\n"), "--time", "date"],
     "may be the time": [text(FRAME.set_axis(pd.Index(45000 + np.arange(60) / 24, name="when")))],
+    "'Jahr' moves in even steps": [text(YEARS[::-1]), "--columns", "a"],
+    "'Jahr' moves in even steps, so": [text(YEARS.drop(1930)), "--columns", "a"],
+    "--date-format found no column": [text(YEARS), "--date-format", "%Y", "--columns", "a"],
+    "more than once; keep one row for each time, or pass --no-time": [text(TWO_COLUMNS)],
     "one column with decimal commas": ["a\n3,5\n1,25\n4,5\n1,75\n"],
     "two numbers or one": ["3,5\n1,25\n4,5\n1,75\n"],
     "do not split": ["1 100\n3 250\n2 400\n"],
@@ -140,7 +146,13 @@ def test_what_is_wrong_or_ambiguous_gets_one_line(forecast, message, case):
     ("content", "options", "following"),
     [
         (text(MONTHS, date_format="%d/%m/%Y"), ["--date-format", "%d/%m/%Y"], "2024-01-01"),
-        *[(text(MONTHS, date_format=spelling), [], "2024-01-01") for spelling in ("%Y-%m", "%b %Y", "%Y%m")],
+        *[
+            (text(MONTHS, date_format=spelling), [], "2024-01-01")
+            for spelling in ("%Y-%m", "%b %Y", "%Y%m", "%Y.%m", "%m.%Y")
+        ],
+        (text(MONTHS, date_format="%Y.%m").replace("2020.10,", "2020.1,"), [], "2024-01-01"),
+        (text(FRAME.set_axis(pd.date_range("2024-03-01", periods=60, tz="Europe/Berlin"))), [], "2024-04-30"),
+        (text(MONTHS.tz_localize("America/New_York")), [], "2024-01-01"),
         (text(FRAME.set_axis(pd.period_range("2000", periods=60, freq="Q"))), [], "2015-01-01"),
         (text(FRAME.set_axis(pd.Index(range(1900, 1960), name="Year"))), [], "1960"),
         (text(FRAME.set_axis(pd.Index(np.arange(60) / 50, name="t"))), [], "1.2"),
@@ -171,10 +183,35 @@ def test_gaps_however_they_are_marked(forecast):
     for case in (
         [text(holed.dropna())],
         [text(holed, na_rep="-999"), "--missing", "-999"],
+        [text(holed.fillna(-999)), "--missing", "-999"],
+        [text(holed.fillna(-99.9), sep=";", decimal=",", float_format="%.2f"), "--missing", "-99.9"],
+        [text(holed.fillna(0).set_axis(pd.RangeIndex(60, name="t"))), "--missing", "0"],
         [text(holed, na_rep="#N/A", index=False)],
         [text(holed, index=False), "--blank-rows", "gap"],
     ):
         assert_allclose(table(forecast(*case))["a"], plain().fit(holed.to_numpy()[:, 0]).forecast(3))
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.int16])
+def test_a_number_marks_a_gap_in_a_binary_file(forecast, tmp_path, kind):
+    values, mark = X[:, 1].astype(kind), "-99.9" if kind is np.float32 else "-99"
+    values[57] = float(mark)
+    np.save(tmp_path / "x.npy", values)
+    pl.DataFrame({"x0": values}).write_parquet(tmp_path / "x.parquet")
+    expected = plain().fit(np.where(values < 0, np.nan, values)).forecast(3)
+    for name in ("x.npy", "x.parquet"):
+        assert_allclose(table(forecast((tmp_path / name).read_bytes(), "--missing", mark))["x0"], expected)
+
+
+def test_rows_can_be_taken_as_they_stand(forecast):
+    clock = text(FRAME.set_axis(pd.date_range("2024", periods=60, freq="min", name="time")), date_format="%H:%M:%S")
+    for case in (
+        [text(YEARS), "--columns", "a,b"],
+        [text(TWO_COLUMNS), "--no-time", "--columns", "a,b"],
+        [text(FRAME.set_axis(FRAME.index[::-1])), "--no-time"],
+        [clock, "--no-time"],
+    ):
+        assert_allclose(table(forecast(*case)), plain().fit(X).forecast(3))
 
 
 def test_files_with_no_header_and_binary_files(forecast, tmp_path):

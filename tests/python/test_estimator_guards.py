@@ -32,3 +32,11 @@ def test_the_summary_points_out_a_sentinel():
     assert "outlier" not in ngrc.NGRC(2, 1, 1, 0.0).fit(series).summary()
     series[200] = -999
     assert "outlier     channel 0" in ngrc.NGRC(2, 1, 1, 0.0).fit(series).summary()
+
+
+def test_partial_fit_refuses_settings_that_it_would_ignore():
+    series = ngrc.lorenz(300)[0]
+    model = ngrc.NGRC(2, 1, [2, 1], 1e-6).fit(series).partial_fit(series)
+    with pytest.raises(ValueError, match="settings have changed"):
+        model.set_params(k=3).partial_fit(series)
+    assert model.set_params(k=2, progress=False).partial_fit(series).k_ == 2

@@ -288,3 +288,22 @@ def test_a_day_of_minutes_can_be_missing_between_chunks():
     frame = pd.DataFrame({"a": np.sin(np.arange(1600))}, pd.date_range("2024", periods=1600, freq="min"))
     online, whole = plain().fit(frame[:80]).partial_fit(frame[-80:]), plain().fit(pd.concat([frame[:80], frame[-80:]]))
     assert_frame_equal(online.forecast(3), whole.forecast(3))
+
+
+def test_metrics_match_columns_by_name_and_refuse_other_dates():
+    truth = pd.DataFrame(X[:9], pd.date_range("2024", periods=9), ["a", "b"])
+    assert ngrc.rmse(truth[["b", "a"]] + 2, truth) == pytest.approx(2) == ngrc.rmse(truth["b"] + 2, truth)
+    assert ngrc.rmse(truth.add_prefix("my_") + 2, truth) == pytest.approx(2)
+    assert ngrc.valid_prediction_time(truth[:5], truth) == 5
+    with pytest.raises(ValueError, match="2024-01-02, but that of truth is at 2024-01-01"):
+        ngrc.rmse(truth[1:], truth[:-1])
+
+
+def test_a_history_with_a_coarser_step_is_refused():
+    model = ngrc.NGRC(1, 1, 1, 1.0).fit(pd.DataFrame(X[:40], pd.date_range("2024", periods=40)))
+    with pytest.raises(ValueError, match="at least 28 of the model's time steps apart"):
+        model.forecast(2, history=pd.DataFrame(X[:20], pd.date_range("2024", periods=20, freq="MS")))
+
+
+def test_labels_go_on_from_the_last_of_an_index_with_holes():
+    assert list(plain().fit(pd.Series(X[:40, 0]).drop([3, 9])).forecast(2).index) == [40, 41]
