@@ -17,6 +17,10 @@ pub(crate) trait Isa: pulp::Simd {
         std::array::from_fn(|i| [q[0][i], q[1][i], q[2][i], q[3][i]])
     }
 
+    /// Starts to bring a value into the L2 cache. Any address will do.
+    #[inline(always)]
+    fn prefetch(self, _at: *const f64) {}
+
     /// `x * a + b`, rounded once.
     #[inline(always)]
     fn scale_add(self, x: f64, a: Quad, b: Quad) -> Quad {
@@ -36,7 +40,7 @@ impl Isa for pulp::aarch64::Neon {}
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m256d, __m512d};
+    use std::arch::x86_64::{__m256d, __m512d, _MM_HINT_T1};
 
     use bytemuck::cast;
     use pulp::Simd;
@@ -67,6 +71,11 @@ mod x86 {
         }
 
         #[inline(always)]
+        fn prefetch(self, at: *const f64) {
+            self.sse._mm_prefetch::<_MM_HINT_T1>(at.cast());
+        }
+
+        #[inline(always)]
         fn scale_add(self, x: f64, a: Quad, b: Quad) -> Quad {
             cast(self.mul_add_f64s(self.splat_f64s(x), cast(a), cast(b)))
         }
@@ -87,6 +96,11 @@ mod x86 {
         #[inline(always)]
         fn transposed(self, q: [Quad; 4]) -> [Quad; 4] {
             (*self).transposed(q)
+        }
+
+        #[inline(always)]
+        fn prefetch(self, at: *const f64) {
+            (*self).prefetch(at);
         }
 
         #[inline(always)]

@@ -82,6 +82,8 @@ fn tile<'a, S: Isa, const H: usize>(
     let mut head_rows: [&[f64]; H] = [&[]; H];
     for i in 0..H {
         head_rows[i] = &rows[heads[i].row];
+        // A wide model's sums outgrow the cache, and a panel walks down too many runs of them for the CPU to follow.
+        simd.prefetch(sums.as_ptr().wrapping_add(heads[i].sums + span.start).wrapping_sub(heads[i].first + 8));
     }
     let totals = dots(simd, head_rows, tails, lanes);
     for (head, total) in heads.iter().zip(totals) {
