@@ -32,7 +32,8 @@ LIBRARIES = {name: PEERS[name] for name in ("resdag", "reservoirpy", "rclib")}
 LEAST, GROWTH, SLACK_MB = 0.5, 20, 20
 FOLDER = tempfile.TemporaryDirectory()
 
-# name: a function from a size to ngrc's job and each rival's, and the usual size
+# name: a function from a size to ngrc's job and each rival's, and the usual size. Where the result is the main cost,
+# it is over 32 MB: a smaller one would reuse warm memory, and so make the tenfold size look slow.
 CASES = {}
 
 
@@ -84,7 +85,6 @@ def rows_for(size, shape, rows=None, layout=None):
     return laid_out(signal(size + 2 * shape.warmup, shape.d), layout)
 
 
-# Results under 32 MB would reuse warm memory, and so make the tenfold size look slow.
 @case(250_000, **SHAPES, **LAYOUTS, **SHORT, features_10000={"shape": Shape(14, 10, 2), "size": 1000})
 def features(size, shape, **data):
     x = rows_for(size, shape, **data)
@@ -179,7 +179,7 @@ for name, size, call in [
     ("forecast short-series", 10_000, lambda model, size: partial(model.forecast, 10, history=histories(size))),
     ("forecast_interval", 10_000, lambda model, size: partial(model.forecast_interval, size)),
     ("predict", 100_000, lambda model, size: partial(model.predict, signal(size, 3)[0])),
-    ("backtest", 1000, lambda model, size: partial(model.backtest, signal(20_000, 3)[0], size)),
+    ("backtest", 6000, lambda model, size: partial(model.backtest, signal(20_000 + size, 3)[0], size)),
     ("score", 100_000, lambda model, size: partial(model.score, signal(size, 3)[0])),
     ("partial_fit", 10_000, lambda model, size: partial(model.partial_fit, signal(size, 3)[0], forgetting=0.9999)),
     ("stream", 10_000, stepping),

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 TARGET = 3
 ROWS, HORIZON, DT = 200, 100, 0.01
-K, NEIGHBORS, ALPHA = 4, 2, 1e-8
+K, NEIGHBORS, ALPHA = 4, 2, 1e-2
 SPAN = 2 * NEIGHBORS + 1
 TAPS = K * SPAN
 FEATURES = (TAPS + 1) * (TAPS + 2) // 2
