@@ -1,5 +1,10 @@
+import signal
+
 import pytest
 from oracles import fit, lorenz, wire
+
+# A process that a shell starts in the background ignores Ctrl-C, and the tests that send it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -228,8 +228,6 @@ def test_threads_share_the_gpu(gpu):
 def test_an_interrupted_fit_leaves_the_model_as_it_was(gpu):
     model = tame(gpu, 3, k=4, p=3)
     before, endless = model.layers[1].weight, np.broadcast_to(noise(10_000, 3), (1000, 10_000, 3))
-    # A process that was started in the background ignores the signal.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(1, signal.raise_signal, [signal.SIGINT])
     timer.start()
     try:
@@ -238,7 +236,6 @@ def test_an_interrupted_fit_leaves_the_model_as_it_was(gpu):
                 fit(model, endless)
     finally:
         timer.cancel()
-        signal.signal(signal.SIGINT, handler)
     assert_array_equal(model.layers[1].weight, before)
     assert_array_equal(ngrc.NGReservoir(1, k=1, p=1, device=gpu)([3.0]), [[1, 3]])
 

@@ -2,7 +2,6 @@
 
 import _thread
 import pickle
-import signal
 import threading
 import time
 
@@ -82,7 +81,7 @@ def test_ctrl_c_stops_a_long_call_within_half_a_second_and_changes_nothing(name)
     """The interrupt comes from a Python thread, which runs only if the call has released the GIL."""
     x, (build, call), delay = noise(1000, 3), CALLS[name], 0.2
     model = build(x)
-    before, handler = pickle.dumps(model), signal.signal(signal.SIGINT, signal.default_int_handler)
+    before = pickle.dumps(model)
     timer, start = threading.Timer(delay, _thread.interrupt_main), clocks()
     timer.start()
     try:
@@ -92,5 +91,4 @@ def test_ctrl_c_stops_a_long_call_within_half_a_second_and_changes_nothing(name)
         assert min(clocks() - start) < delay + 0.5
     finally:
         timer.cancel()
-        signal.signal(signal.SIGINT, handler)
     assert pickle.dumps(model) == before
