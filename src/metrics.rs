@@ -77,6 +77,7 @@ pub fn valid_prediction_time<'a>(
                     let errors = ours.iter().zip(theirs).zip(&units).map(|((a, b), unit)| ((a - b) / unit).powi(2));
                     *square = errors.sum::<f64>().min(f64::INFINITY);
                 }
+                work::check_at(series)?;
             }
             let fails = |squares: &mut [f64]| median_root(squares) >= threshold * (units.len() as f64).sqrt();
             if let Some(step) = squares.chunks_exact_mut(count).position(fails) {

@@ -41,6 +41,7 @@ def gap_after(x):
 
 
 ENDLESS = np.broadcast_to([0.1, 0.2, 0.3], (10**11, 3))
+BATCH = repeated(noise(2000, 1), 10**5)
 
 # name: what the call may change, from some data; and a call that takes seconds at the least
 CALLS = {
@@ -67,6 +68,7 @@ CALLS = {
     "lyapunov_spectrum": (large, lambda model, x: model.lyapunov_spectrum(steps=10**7)),
     "fixed_points": (lambda x: fixed(3).fit(noise(999, 30)), lambda model, x: model.fixed_points()),
     "a metric": (lambda x: None, lambda _, x: ngrc.rmse(ENDLESS, ENDLESS)),
+    "a batch's valid time": (lambda x: None, lambda _, x: ngrc.valid_prediction_time(*[BATCH] * 2)),
     "a generator": (lambda x: None, lambda _, x: ngrc.lorenz(1, discard=10**11)),
     "building an echo state": (lambda x: None, lambda _, x: ngrc.ESNLayer(10_000, 3)),
 }
