@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from pandas.testing import assert_frame_equal
+from pandas.testing import assert_frame_equal, assert_index_equal
 
 ROWS = 120
 RANDOM = np.random.default_rng(0)
@@ -36,7 +36,7 @@ def holed(values, rows):
 
 def same(frame, values, index):
     assert_allclose(frame.to_numpy(), values, rtol=1e-10)
-    assert frame.index.equals(index) and frame.index.name == index.name
+    assert_index_equal(frame.index, index, exact=False, check_freq=False)
 
 
 def reopened(model, tmp_path):
@@ -168,7 +168,7 @@ def test_intervals_and_partial_forecasts_are_frames():
         same(bound, bare, DAYS[ROWS:])
     with pytest.raises(ngrc.DivergenceError) as caught:
         ngrc.NGRC(1, 1, 1, 0).fit(pd.Series(1.5 ** np.arange(20), DAYS[:20])).forecast(100)
-    assert caught.value.partial.index.equals(DAYS[20 : 20 + caught.value.step])
+    assert_index_equal(caught.value.partial.index, DAYS[20 : 20 + caught.value.step], check_freq=False)
 
 
 def test_a_list_of_frames_gives_a_list():
@@ -272,7 +272,7 @@ def test_weekly_co2_needs_no_preparation():
 
     data = co2.load_pandas().data
     ahead = ngrc.NGRC().fit(data[:-52].dropna()).forecast(52)
-    assert ahead.index.equals(data.index[-52:])
+    assert_index_equal(ahead.index, data.index[-52:], check_freq=False)
     assert ngrc.rmse(ahead, data[-52:]) < 1
 
 
