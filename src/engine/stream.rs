@@ -6,7 +6,7 @@ use ndarray::{Array2, Array3, ArrayView2, Axis, concatenate, s};
 
 use super::run::check_finite;
 use crate::error::{Error, Result, counted, require};
-use crate::graph::{Lanes, Machine, Model, Program};
+use crate::graph::{Lanes, Machine, Model, Program, is_within};
 use crate::kernels::vectorized;
 use crate::series::Batch;
 
@@ -138,6 +138,6 @@ impl Stream {
         let reach = self.model.reach().filter(|reach| reach.centre.len() == self.model.output_widths()[0]);
         let bounds = reach.into_iter().flat_map(|reach| reach.centre.iter().zip(&reach.radius));
         self.output.iter().any(|value| !value.is_finite())
-            || self.output.iter().zip(bounds).any(|(value, (centre, &radius))| (value - centre).abs() > radius)
+            || self.output.iter().zip(bounds).any(|(&value, (&centre, &radius))| !is_within(value, centre, radius))
     }
 }

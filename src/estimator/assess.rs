@@ -94,7 +94,7 @@ impl Forecaster {
         let (rows, outputs) = (data.series.common_rows(&"series")?, law.frame().outputs());
         law.afford(data.series.len(), rows)?;
         let (usable, copy) = self.checked(&data, false)?;
-        let inner = copy.as_ref().map_or(data, Excerpt::data);
+        let inner = data.or_copy(&copy);
         let mut out = law.allocate(inner.series.len(), rows)?;
         // Only a filter, or a gap that is bridged, carries anything further than a window.
         let leaf = if law.noise.is_none() && usable.gaps == 0 { LEAF } else { rows.max(1) };
@@ -174,9 +174,7 @@ impl Forecaster {
             // The data's own scale serves every model alike, whatever its warp.
             let scales = spread.iter().map(|&deviation| if deviation > 0.0 { 1.0 / deviation } else { 1.0 }).collect();
             let exam = Exam::new(&data, &[runs], 100, scales)?;
-            return Ok(exam
-                .score(std::slice::from_ref(law), &copy.as_ref().map_or(data, Excerpt::data), &mut Vec::new())?
-                .digits());
+            return Ok(exam.score(std::slice::from_ref(law), &data.or_copy(&copy), &mut Vec::new())?.digits());
         };
         let (spread, mut squares) =
             (crate::extent::Extent::of(y, &runs, &"y")?.deviation(y, &runs)?, vec![0.0; law.frame().outputs()]);

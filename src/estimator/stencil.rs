@@ -5,7 +5,7 @@ use ndarray::ArrayView2;
 use super::law::Law;
 use super::local::Local;
 use crate::error::Result;
-use crate::graph::Reach;
+use crate::graph::{Reach, is_within};
 use crate::kernels::polynomial::Polynomial;
 use crate::kernels::{Aligned, Quad, vectorized, zeroed};
 use crate::work;
@@ -115,9 +115,7 @@ impl Law {
                         *next
                     };
                 }
-                Ok(next
-                    .iter()
-                    .fold(true, |within, next| within & ((next - bounds.centre[0]).abs() <= bounds.radius[0])))
+                Ok(next.iter().fold(true, |within, next| within & is_within(*next, bounds.centre[0], bounds.radius[0])))
             })?;
             if within.contains(&false) {
                 next.fill(f64::NAN);
